@@ -1,0 +1,88 @@
+"""SAVAE's speed beside eager PyTorch and scikit-survival's forest.
+
+    python -m benchmarks.savae_speed TABLE.csv [TABLE.csv ...]
+
+Each table has covariates, `time` and a 0/1 `event`.
+"""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.timing import print_header, print_row, time_job
+
+EPOCHS = 20
+
+
+def load(path: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+    table = pd.read_csv(path).drop(columns="fold", errors="ignore")
+    return table.drop(columns=["time", "event"]), table[["time", "event"]]
+
+
+def savae_fit(path: str, threads: int) -> Callable[[], object]:
+    import cohorta as co
+
+    X, y = load(path)
+    return lambda: co.SAVAE(random_state=0, n_jobs=threads).fit(X, y)
+
+
+def forest_fit(path: str, threads: int) -> Callable[[], object]:
+    from sksurv.ensemble import RandomSurvivalForest
+    from sksurv.util import Surv
+
+    X, y = load(path)
+    X = pd.get_dummies(X, dtype=float)
+    X, y = X.fillna(X.median()), Surv.from_arrays(y["event"] > 0, y["time"])
+    return lambda: RandomSurvivalForest(100, min_samples_leaf=15, n_jobs=threads, random_state=0).fit(X, y)
+
+
+def savae_epochs(path: str) -> Callable[[], object]:
+    """One network on every row. Unlike the peer's, this time includes reading and encoding the table."""
+    import cohorta as co
+
+    X, y = load(path)
+    return lambda: co.SAVAE(members=1, validation_parts=None, max_epochs=EPOCHS, random_state=0).fit(X, y)
+
+
+def torch_epochs(path: str, threads: int) -> Callable[[], object]:
+    import torch
+
+    from benchmarks.torch_savae import TorchSavae, train
+    from cohorta.survival.observations import event_intervals
+    from cohorta.table.cohort import Cohort
+    from cohorta.table.encoding import Encoding
+
+    torch.set_num_threads(threads)
+    cohort = Cohort.read(*load(path))
+    encoding = Encoding.learn(cohort.schema, cohort.matrix, "rank", missing_flags=True)
+    unit = np.median(cohort.outcome.time)
+    times = [np.log(np.maximum(time / unit, 1e-9)) for time in event_intervals(cohort.outcome, ties_are_rounded=True)]
+    columns = [encoding.apply(cohort.matrix), encoding.observed(cohort.matrix, encoding.width)]
+    columns += [part[:, None].astype(np.float32) for part in (*times, cohort.outcome.event)]
+    return lambda: train(TorchSavae(*encoding.roles()), columns, EPOCHS)
+
+
+def main(paths: list[str]) -> None:
+    print_header(["Table", "SAVAE, rows/s", "PyTorch, rows/s", "Ratio", "Ratio, cold"])
+    for path in paths:
+        rows = EPOCHS * len(load(path)[0])
+        ours = time_job(savae_epochs, path)
+        peer = min((time_job(torch_epochs, path, threads) for threads in (1, 2)), key=lambda timing: timing.warm)
+        speeds = (f"{rows / timing.warm:,.0f}" for timing in (ours, peer))
+        print_row([Path(path).stem, *speeds, peer.warm / ours.warm, peer.cold / ours.cold])
+
+    print_header(
+        ["Table", "Threads", "SAVAE, s", "Forest, s", "Ratio", "SAVAE cold, s", "Forest cold, s", "Ratio, cold"]
+    )
+    for path in paths:
+        for threads in (1, 2):
+            ours, peer = time_job(savae_fit, path, threads), time_job(forest_fit, path, threads)
+            warm, cold = (ours.warm, peer.warm, peer.warm / ours.warm), (ours.cold, peer.cold, peer.cold / ours.cold)
+            print_row([Path(path).stem, threads, *warm, *cold])
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,47 @@
+"""Survival prediction from one ordinary patient table.
+
+Each name is imported when it is first used, so `import cohorta` is quick and loads no JAX.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from cohorta.files import PathLike
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "CohortaError": "errors",
+    "CohortaWarning": "errors",
+    "FitError": "errors",
+    "InputError": "errors",
+    "ModelFileError": "errors",
+    "OutputError": "errors",
+    "read_table": "table.read",
+    "outcome": "table.outcome",
+    "TimeDistribution": "likelihood.distributions",
+    "SAVAE": "survival.savae",
+}
+_SUBPACKAGES = ("datasets", "metrics")
+
+__all__ = ["load", *_HOMES, *_SUBPACKAGES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBPACKAGES:
+        return import_module(f"cohorta.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"cohorta.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'cohorta' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)
+
+
+def load(path: "PathLike") -> Any:
+    """Open a model that `model.save` or `cohorta fit` wrote. Loading runs no code from the file."""
+    from cohorta import store
+
+    return store.load(path, lambda name: name in _HOMES and __getattr__(name))

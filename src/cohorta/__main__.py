@@ -1,0 +1,5 @@
+import sys
+
+from cohorta.cli import main
+
+sys.exit(main())

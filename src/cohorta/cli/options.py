@@ -1,0 +1,59 @@
+"""Groups of options that several commands share."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from cyclopts import Group, Parameter
+
+OUTCOME = Group("Outcome", sort_key=1)
+COLUMNS = Group("Columns", sort_key=2)
+READING = Group("Reading the file", sort_key=3)
+
+Names = Annotated[tuple[str, ...], Parameter(metavar="A,B")]
+
+
+@Parameter(name="*", group=OUTCOME)
+@dataclass(frozen=True, kw_only=True)
+class OutcomeOptions:
+    time: str
+    "The column with the time of the event, or of the end of follow-up."
+    event: str | None = None
+    "The column that says whether the event happened, and which one."
+    censored: Names = ()
+    "The event column's value for no event; `none` if nobody is censored."
+    causes: Names = ()
+    "The event column's other values, in the order to number them."
+    entry: str | None = None
+    "The column with the time at which observation began (delayed entry)."
+    upper: str | None = None
+    "The column with the end of the interval in which the event fell."
+
+
+@Parameter(name="*", group=COLUMNS)
+@dataclass(frozen=True, kw_only=True)
+class ColumnOptions:
+    covariates: Names = ()
+    "Learn from these columns only. By default, from every usable one."
+    exclude: Names = ()
+    "Do not learn from these columns."
+    keep: Names = ()
+    "Learn from these columns although they seem to give the outcome away."
+    categorical: Names = ()
+    "Read these columns as labels, even where they hold numbers."
+
+
+@Parameter(name="*", group=READING)
+@dataclass(frozen=True, kw_only=True)
+class ReadingOptions:
+    encoding: str | None = None
+    "The text encoding, such as cp1250."
+    separator: str | None = None
+    "The character between cells, or `tab`."
+    decimal: str | None = None
+    "The decimal mark: a point or a comma."
+    dayfirst: Annotated[bool | None, Parameter(negative="--no-dayfirst")] = None
+    "Whether 03/04/2020 is the third of April."
+
+
+ANY_COLUMNS = ColumnOptions()
+ANY_FILE = ReadingOptions()

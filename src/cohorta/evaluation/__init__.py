@@ -1,0 +1,1 @@
+"""Judging models on rows that they did not train on."""

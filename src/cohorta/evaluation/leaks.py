@@ -1,0 +1,81 @@
+"""Finding covariates that give the outcome away: they were recorded after it, or computed from it."""
+
+import numpy as np
+from scipy.stats import rankdata
+
+from cohorta.arrays import Bools, Floats
+from cohorta.table.cohort import Cohort
+from cohorta.table.schema import Column
+
+# Below this many rows on either side, a real effect can separate the outcomes by chance.
+_ENOUGH = 10
+_MAX_ROWS = 50_000
+
+
+def find_leaks(cohort: Cohort) -> dict[str, str]:
+    """Each suspect column's name, with the reason in words. A leak that is only partial can still go unseen."""
+    rows = slice(None, None, -(-len(cohort) // _MAX_ROWS))
+    y, matrix = cohort.outcome[rows], cohort.matrix[rows]
+    statuses = [y.event > 0, *(y.event == cause + 1 for cause in range(len(y.causes)) if len(y.causes) > 1)]
+    durations = [y.end] if y.entry is None else [y.end, y.end - y.entry]
+    leaks = {}
+    for column, cells in zip(cohort.schema.used, matrix.T, strict=True):
+        reasons = [_reveals_status(column, cells, status) for status in statuses]
+        if column.kind != "category" and (y.entry is None or not _correlated(cells, y.entry)):
+            reasons += [_reveals_time(cells, time, y.event > 0) for time in durations]
+        if reason := next(filter(None, reasons), None):
+            leaks[column.name] = reason
+    rest = [i for i, column in enumerate(cohort.schema.used) if column.kind != "category" and column.name not in leaks]
+    for index in _add_up_to_time(matrix[:, rest], durations[-1]):
+        leaks[cohort.schema.used[rest[index]].name] = "together with other columns, it gives the follow-up time"
+    return leaks
+
+
+def _reveals_status(column: Column, cells: Floats, status: Bools) -> str | None:
+    guessing = min(status.sum(), (~status).sum())  # The errors of always guessing the commoner status.
+    if guessing < _ENOUGH:
+        return None
+    present = ~np.isnan(cells)
+    for side in (present, ~present):
+        # A cause of death may be known for only some who died, but never for the living.
+        if side.sum() >= max(3 * _ENOUGH, status.sum() / 4) and status[side].all() and status.mean() < 0.8:
+            return f"it is {'filled in' if side is present else 'empty'} only for patients who had the event"
+    values, position = np.unique(cells[present], return_inverse=True)
+    events, others = (np.bincount(position, side[present], len(values)) for side in (status, ~status))
+    if column.kind == "category":
+        errors = np.maximum(np.minimum(events, others), events + others == 1).sum()
+    else:
+        below = np.append(0, np.cumsum(events - others))
+        errors = min((others.sum() + below).min(), (events.sum() - below).min())
+    errors += min(status[~present].sum(), (~status[~present]).sum())
+    if errors <= 0.1 * guessing:
+        return f"it alone tells who had the event in {1 - errors / len(cells):.0%} of rows"
+    return None
+
+
+def _reveals_time(cells: Floats, time: Floats, had_event: Bools) -> str | None:
+    equal = cells == time
+    if equal.mean() >= 0.25 and len(np.unique(time[equal])) >= 2 * _ENOUGH:
+        return f"it equals the follow-up time in {equal.mean():.0%} of rows"
+    if _correlated(cells, time) or _correlated(cells[had_event], time[had_event]):
+        return "it puts patients in almost exactly the order of their times"
+    return None
+
+
+def _correlated(first: Floats, second: Floats) -> bool:
+    both = ~np.isnan(first + second)
+    if both.sum() < 2 * _ENOUGH or not (np.ptp(first[both]) and np.ptp(second[both])):
+        return False
+    return bool(abs(np.corrcoef(rankdata(first[both]), rankdata(second[both]))[0, 1]) >= 0.95)
+
+
+def _add_up_to_time(numbers: Floats, time: Floats) -> list[int]:
+    """The columns in a near-exact linear formula for the time, such as a last visit's date less the first's."""
+    complete = np.flatnonzero(~np.isnan(numbers).any(axis=0))
+    if not 2 <= len(complete) <= min(200, len(time) / _ENOUGH) or not np.ptp(time):
+        return []
+    design = numbers[:, complete] - numbers[:, complete].mean(axis=0)
+    design /= np.maximum(design.std(axis=0), np.finfo(float).tiny)
+    target = (time - time.mean()) / time.std()
+    effects = np.linalg.lstsq(design, target)[0]
+    return complete[np.abs(effects) > 0.1].tolist() if np.var(target - design @ effects) < 0.02 else []

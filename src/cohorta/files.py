@@ -1,0 +1,50 @@
+"""Writing files so that a failure leaves the earlier file whole."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from cohorta.errors import InputError, OutputError
+
+PathLike = str | os.PathLike[str]
+
+
+@contextmanager
+def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
+    """A binary file that takes the place of `path` only once it is complete and on disk."""
+    try:
+        if Path(path).is_char_device() or Path(path).is_fifo():  # A rename would replace the device.
+            with Path(path).open("wb") as file:
+                yield file
+            return
+        target = Path(path).resolve()
+        draft = target.with_name(f".cohorta-{secrets.token_hex(6)}.part")
+        try:
+            with draft.open("xb") as file:
+                if target.exists():
+                    shutil.copymode(target, draft)
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise OutputError(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+def check_outputs(outputs: list[Path | None], inputs: list[Path]) -> None:
+    """Refuse, before any work, an output that has no folder or would replace an input or another output."""
+    taken = [path.resolve() for path in inputs]
+    for path in filter(None, outputs):
+        if path.resolve() in taken or (path.exists() and any(p.exists() and path.samefile(p) for p in inputs)):
+            raise InputError(f"{path} is already read or written by this command. Choose another output name.")
+        if path.is_dir():
+            raise OutputError(f"Cannot write {path}: it is a folder.")
+        if not path.parent.is_dir():
+            raise OutputError(f"Cannot write {path}: the folder {path.parent} does not exist.")
+        taken.append(path.resolve())

@@ -1,0 +1,1 @@
+"""Time distributions, the one censored likelihood, and column likelihoods (JAX)."""

@@ -1,0 +1,44 @@
+"""Weighted counts over pairs of patients, in n log n time and linear memory."""
+
+import numpy as np
+
+from cohorta.arrays import Floats, Ints
+
+
+def ranks(values: Floats) -> Ints:
+    """0, 1, 2... in order of size, equal for equal values."""
+    return np.unique(values, return_inverse=True)[1]
+
+
+def weight_below(values: Floats, weights: Floats, queries: Floats) -> Floats:
+    """(2, queries): the weight of the values below each query, and of those equal to it."""
+    order = np.argsort(values)
+    totals = np.concatenate([[0.0], np.cumsum(weights[order])])
+    below, through = (totals[np.searchsorted(values[order], queries, side)] for side in ("left", "right"))
+    return np.stack([below, through - below])
+
+
+def weight_below_among_later(key: Floats, rank: Ints, weights: Floats, query_key: Floats, query_rank: Ints) -> Floats:
+    """As `weight_below` on ranks, counting only the items whose key exceeds the query's.
+
+    This is a wavelet matrix. With items in falling order of key, a query's candidates are one range. Each bit
+    of the rank, from the highest, splits the items stably in two, and the range follows the query's own bit.
+    """
+    order = np.argsort(key)[::-1]
+    rank, weights = rank[order], weights[order]
+    start = np.zeros(len(query_key), dtype=np.intp)
+    stop = len(key) - np.searchsorted(key[order][::-1], query_key, "right")
+    below = np.zeros(len(query_key))
+    zeros_before, totals = np.zeros(len(key) + 1, dtype=np.intp), np.zeros(len(key) + 1)
+    for bit in reversed(range(int(max(rank.max(initial=0), query_rank.max(initial=0))).bit_length())):
+        is_zero, goes_high = rank & (1 << bit) == 0, query_rank & (1 << bit) != 0
+        np.cumsum(is_zero, out=zeros_before[1:])
+        split = np.concatenate([np.flatnonzero(is_zero), np.flatnonzero(~is_zero)])
+        rank, weights = rank[split], weights[split]
+        np.cumsum(weights, out=totals[1:])
+        low_start, low_stop = zeros_before[start], zeros_before[stop]
+        below += goes_high * (totals[low_stop] - totals[low_start])
+        start = np.where(goes_high, zeros_before[-1] + start - low_start, low_start)
+        stop = np.where(goes_high, zeros_before[-1] + stop - low_stop, low_stop)
+    np.cumsum(weights, out=totals[1:])
+    return np.stack([below, totals[stop] - totals[start]])

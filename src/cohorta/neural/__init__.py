@@ -1,0 +1,1 @@
+"""Networks and the one training loop (JAX). They see arrays, never tables."""

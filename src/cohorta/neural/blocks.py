@@ -1,0 +1,31 @@
+"""Running a compiled function over any number of rows, in float64 and in blocks of one size.
+
+One size means one compilation. Float64 keeps a row's result free of the rounding that its place in a batch
+would otherwise bring.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+_BLOCK_ROWS = 256
+
+
+def over_blocks(function: Callable[..., Any], shared: Any, rows: Any) -> Any:
+    """`function(shared, block)` for each block of `rows`, joined. Both are trees of arrays, as is the result."""
+    count = len(jax.tree.leaves(rows)[0])
+
+    def block(start: int) -> Any:
+        index = np.minimum(np.arange(start, start + _BLOCK_ROWS), count - 1)
+        return jax.tree.map(lambda array: _widened(array[index]), rows)
+
+    with jax.enable_x64(True):
+        shared = jax.device_put(jax.tree.map(_widened, shared))
+        results = [function(shared, block(start)) for start in range(0, count, _BLOCK_ROWS)]
+        return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *results)
+
+
+def _widened(array: np.ndarray) -> np.ndarray:
+    return array.astype(np.float64, copy=False) if array.dtype.kind == "f" else array

@@ -1,0 +1,79 @@
+"""Layers. Their starting weights come from NumPy, so building a network compiles nothing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from cohorta import store
+from cohorta.neural.noise import Noise
+
+ACTIVATIONS = {"silu": jax.nn.silu, "relu": jax.nn.relu}
+
+
+def padded_width(width: int) -> int:
+    """Tables of similar width share one compiled program."""
+    return max(1, -(-width // 16)) * 16
+
+
+@store.register
+class Frozen(eqx.Module):
+    """Numbers that training leaves alone. Unlike Python floats, new values need no new compilation."""
+
+    value: Float[Array, "..."]
+
+
+@store.register
+class Linear(eqx.Module):
+    weight: Float[Array, "inputs outputs"]
+    bias: Float[Array, " outputs"]
+
+    @classmethod
+    def new(cls, inputs: int, outputs: int, rng: np.random.Generator, padded: int = 0) -> "Linear":
+        """Uniform weights within 1 / sqrt(inputs), and zero weights for padding up to `padded` inputs."""
+        weight = np.zeros((max(inputs, padded), outputs), np.float32)
+        weight[:inputs] = rng.uniform(-1, 1, (inputs, outputs)) / max(inputs, 1) ** 0.5
+        return cls(jnp.asarray(weight), jnp.asarray(np.zeros(outputs, np.float32)))
+
+    def __call__(self, x: Float[Array, "batch inputs"]) -> Float[Array, "batch outputs"]:
+        return x @ self.weight + self.bias[None]
+
+
+@store.register
+class Mlp(eqx.Module):
+    """Hidden layers with dropout, then a linear output. `skip` adds a linear path around them."""
+
+    layers: tuple[Linear, ...]
+    skip: Linear | None
+    activation: str = eqx.field(static=True)
+    dropout: float = eqx.field(static=True)
+
+    def __call__(self, x: Float[Array, "batch inputs"], noise: Noise | None = None) -> Float[Array, "batch outputs"]:
+        """Without `noise` there is no dropout."""
+        hidden = x
+        for layer in self.layers[:-1]:
+            hidden = ACTIVATIONS[self.activation](layer(hidden))
+            hidden = hidden if noise is None else noise.dropout(hidden, self.dropout)
+        output = self.layers[-1](hidden)
+        return output if self.skip is None else output + self.skip(x)
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """The choices that an `Mlp` makes apart from its inputs and outputs."""
+
+    hidden: Sequence[int]
+    activation: str
+    dropout: float
+    skip: bool
+
+    def build(self, inputs: int, outputs: int, rng: np.random.Generator, padded: int = 0) -> Mlp:
+        sizes = enumerate(pairwise([inputs, *self.hidden, outputs]))
+        layers = tuple(Linear.new(a, b, rng, 0 if depth else padded) for depth, (a, b) in sizes)
+        skip = Linear.new(inputs, outputs, rng, padded) if self.skip else None
+        return Mlp(layers, skip, self.activation, float(self.dropout))

@@ -1,0 +1,232 @@
+"""The one training loop: AdamW on averaged weights, stopped early on held-back training rows.
+
+Up to `_STEPS_PER_CALL` steps run in one compiled call, on data that stays on the device. Row counts, step
+counts and optimiser settings are passed as data, so tables of similar size share the compiled program.
+"""
+
+import math
+import threading
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array, Float
+
+from cohorta.arrays import Floats, Ints
+from cohorta.errors import FitError
+from cohorta.neural.flat import Layout
+from cohorta.neural.noise import STARTS, Noise, noise_pool
+
+_STEPS_PER_CALL = 128
+_VALIDATION_BATCH = 256
+_MAX_VALIDATION_ROWS = 64 * _VALIDATION_BATCH
+_MIN_EPOCH_STEPS = 4
+_MAX_GRADIENT_NORM = 5.0
+# A smaller gain in the mean validation loss does not restart the wait.
+_TOLERANCE = 1e-4
+
+_ADAM = optax.chain(optax.clip_by_global_norm(_MAX_GRADIENT_NORM), optax.scale_by_adam())
+
+
+class Network(eqx.Module):
+    """What the loop trains. `rows` is a batch of the data given to `train`, in the same structure."""
+
+    @abstractmethod
+    def loss(self, rows: Any, noise: Noise) -> Float[Array, ""]:
+        """The mean over a batch, which is always full."""
+
+    @abstractmethod
+    def validation_loss(self, rows: Any, counted: Array) -> Float[Array, ""]:
+        """The sum over the `counted` rows; the others are padding."""
+
+
+_Network = TypeVar("_Network", bound=Network)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """An epoch is one shuffled pass over the rows, filled up to whole batches and to at least four steps.
+
+    Training stops after `patience` epochs, and at least 100 steps, with no gain. With `average_weights`, the
+    network that is validated and kept is a moving average over about the last epoch, or 50 steps if more.
+    """
+
+    learning_rate: float
+    weight_decay: float
+    batch_size: int
+    max_epochs: int
+    patience: int
+    average_weights: bool
+
+
+@dataclass(frozen=True)
+class Member(Generic[_Network]):
+    """One network, the rows that it trains on, and the rows that say when to stop."""
+
+    network: _Network
+    training: Ints
+    validation: Ints
+
+
+@dataclass(frozen=True)
+class Trained(Generic[_Network]):
+    """The network at its best epoch, with NumPy arrays, and (epochs, 2) training and validation losses."""
+
+    network: _Network
+    losses: Floats
+
+
+class _State(NamedTuple):
+    weights: Any
+    average: Any
+    optimiser: Any
+    steps: Any
+
+
+class _Setup(NamedTuple):
+    data: Any
+    fixed: Any
+    pool: Array
+    learning_rate: Any
+    decay: Any
+    memory: Any
+    validation_rows: Any
+    validation_count: Any
+
+
+def train(
+    members: Sequence[Member[_Network]],
+    data: Any,
+    schedule: Schedule,
+    rng: np.random.Generator,
+    threads: int = 1,
+    on_progress: Callable[[int, float], None] = lambda member, share: None,
+) -> list[Trained[_Network]]:
+    """Train each member on `data`, a tree of arrays with one entry per row. `threads` does not change the result.
+
+    `on_progress` gets a member's index and the share of its training that seems done.
+    """
+    data, pool = jax.device_put(_padded(data)), noise_pool(rng)
+    runs = [
+        _Run(member, data, pool, schedule, own) for member, own in zip(members, rng.spawn(len(members)), strict=True)
+    ]
+    runs[0].advance(np.empty((0, schedule.batch_size), int), validate=False)  # Compile once, before the threads.
+    stop = threading.Event()
+    with ThreadPoolExecutor(threads) as executor:
+        try:
+            return list(executor.map(lambda i: runs[i].finish(stop, partial(on_progress, i)), range(len(runs))))
+        finally:
+            stop.set()
+
+
+def _padded(data: Any) -> Any:
+    """Rows of zeros up to a power of two. No batch selects them."""
+    arrays = jax.tree.leaves(data)
+    rows, cells = len(arrays[0]), sum(array[0].size for array in arrays)
+    size = 1 << (max(rows, min(2**14, 2**23 // cells)) - 1).bit_length()
+    return jax.tree.map(lambda array: np.pad(array, [(0, size - rows)] + [(0, 0)] * (array.ndim - 1)), data)
+
+
+class _Run:
+    """One member's training."""
+
+    def __init__(self, member: Member, data: Any, pool: Array, schedule: Schedule, rng: np.random.Generator) -> None:
+        self.schedule, self.rng = schedule, rng
+        held = rng.permutation(member.validation)
+        held, self.rows = (
+            np.sort(held[:_MAX_VALIDATION_ROWS]),
+            np.append(member.training, held[_MAX_VALIDATION_ROWS:]),
+        )
+        self.epoch_steps = max(_MIN_EPOCH_STEPS, math.ceil(len(self.rows) / schedule.batch_size))
+        self.layout, weights, fixed = Layout.flatten(member.network)
+        optimiser = jax.tree.map(lambda like: np.zeros(like.shape, like.dtype), jax.eval_shape(_ADAM.init, weights))
+        self.state = jax.device_put(_State(weights, weights, optimiser, np.float32(0)))
+        self.held_count = len(held)
+        setup = _Setup(
+            data=data,
+            fixed=fixed,
+            pool=pool,
+            learning_rate=np.float32(schedule.learning_rate),
+            decay=self.layout.matrices() * np.float32(schedule.weight_decay),
+            memory=np.float32(1 - 1 / max(50, self.epoch_steps) if schedule.average_weights else 0),
+            validation_rows=np.resize(held, _MAX_VALIDATION_ROWS).astype(np.int32).reshape(-1, _VALIDATION_BATCH),
+            validation_count=np.int32(len(held)),
+        )
+        self.setup = jax.device_put(setup)
+
+    def advance(self, batches: Ints, validate: bool) -> Floats:
+        """Take one step per batch. Returns the summed training and validation losses."""
+        plan = np.zeros((_STEPS_PER_CALL, self.schedule.batch_size + 1), np.int32)
+        plan[: len(batches)] = np.column_stack([self.rng.integers(STARTS, size=len(batches)), batches])
+        counts = np.array([len(batches), validate * math.ceil(self.held_count / _VALIDATION_BATCH)], np.int32)
+        self.state, losses = _steps(self.layout, self.state, self.setup, plan, counts)
+        return np.asarray(losses)
+
+    def epochs(self, stop: threading.Event) -> Iterator[Floats]:
+        size = self.epoch_steps * self.schedule.batch_size
+        for _ in range(self.schedule.max_epochs):
+            passes = [self.rng.permutation(self.rows) for _ in range(math.ceil(size / len(self.rows)))]
+            batches = np.concatenate(passes)[:size].reshape(self.epoch_steps, -1)
+            totals = np.zeros(2)
+            for start in range(0, self.epoch_steps, _STEPS_PER_CALL):
+                if stop.is_set():
+                    return
+                end = start + _STEPS_PER_CALL
+                totals += self.advance(batches[start:end], validate=end >= self.epoch_steps)
+            yield totals / (self.epoch_steps, max(self.held_count, 1))
+
+    def finish(self, stop: threading.Event, on_progress: Callable[[float], None]) -> Trained:
+        patience = max(self.schedule.patience, 100 // self.epoch_steps)
+        losses, best, kept, last_gain, level = [], np.inf, None, 0, np.inf
+        for epoch, (loss, validation) in enumerate(self.epochs(stop), start=1):
+            if not np.isfinite(loss + validation):
+                break
+            losses.append((loss, validation))
+            if validation < best or not self.held_count:
+                best, kept = validation, self.state.average
+            if validation < level - _TOLERANCE or not self.held_count:
+                level, last_gain = validation, epoch
+            on_progress(epoch / min(last_gain + patience, self.schedule.max_epochs))
+            if epoch - last_gain >= patience:
+                break
+        if kept is None:
+            raise FitError("Training gave no finite loss. Lower the learning rate, or check a custom distribution.")
+        network = self.layout.rebuild(np.array(kept), jax.tree.map(np.array, self.setup.fixed))
+        return Trained(network, np.array(losses))
+
+
+@partial(jax.jit, static_argnums=0)
+def _steps(layout: Layout, state: _State, setup: _Setup, plan: Array, counts: Array) -> tuple[_State, Array]:
+    """`plan` has a row for each step: where its noise starts, then its batch."""
+
+    def take(rows: Array) -> Any:
+        return jax.tree.map(lambda array: array.at[rows].get(mode="promise_in_bounds"), setup.data)
+
+    def loss(weights: Array, step: Array) -> Array:
+        return layout.rebuild(weights, setup.fixed).loss(take(step[1:]), Noise(setup.pool, step[0]))
+
+    def step(index: Array, carry: tuple[_State, Array]) -> tuple[_State, Array]:
+        (weights, average, optimiser, steps), total = carry
+        value, gradient = jax.value_and_grad(loss)(weights, plan[index])
+        update, optimiser = _ADAM.update(gradient, optimiser)
+        weights -= setup.learning_rate * (update + setup.decay * weights)
+        memory = jnp.minimum(setup.memory, (steps + 1) / (steps + 6))  # Forget the starting weights quickly.
+        return _State(weights, memory * average + (1 - memory) * weights, optimiser, steps + 1), total + value
+
+    zero = jnp.zeros((), jnp.float32)
+    state, training = jax.lax.fori_loop(0, counts[0], step, (state, zero))
+    network = layout.rebuild(state.average, setup.fixed)
+
+    def validate(index: Array, total: Array) -> Array:
+        counted = index * _VALIDATION_BATCH + jnp.arange(_VALIDATION_BATCH, dtype=index.dtype) < setup.validation_count
+        return total + network.validation_loss(take(setup.validation_rows[index]), counted)
+
+    return state, jnp.stack([training, jax.lax.fori_loop(0, counts[1], validate, zero)])

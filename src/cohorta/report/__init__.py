@@ -1,0 +1,1 @@
+"""Plots, pages and progress bars, from plain arrays and frames. Nothing here imports a model."""

@@ -1,0 +1,49 @@
+"""The look that every figure shares, and saving one."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
+
+from cohorta.errors import InputError
+from cohorta.files import PathLike, atomic_write
+
+FORMATS = (".png", ".svg", ".pdf")
+
+# Okabe and Ito's palette, which readers with colour blindness can tell apart, and two more.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#7F7F7F", "#882255", "#999933")
+
+_STYLE: dict[Any, Any] = {
+    "axes.prop_cycle": cycler(color=COLOURS),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlesize": 11,
+    "font.size": 10,
+    "legend.frameon": False,
+    "pdf.fonttype": 42,
+    "svg.hashsalt": "cohorta",
+    "text.parse_math": False,  # A label such as "$11-$25k" is text.
+}
+
+
+@contextmanager
+def new_figure(width: float, height: float) -> Iterator[Figure]:
+    """A figure, sized in inches, to be drawn within this block."""
+    with mpl.rc_context(_STYLE):
+        yield Figure((width, height), layout="constrained")
+
+
+def check_format(path: PathLike) -> str:
+    if (suffix := Path(path).suffix.lower()) not in FORMATS:
+        raise InputError(f"A figure's name must end in {', '.join(FORMATS)}, but {path} does not.")
+    return suffix[1:]
+
+
+def save_figure(figure: Figure, path: PathLike) -> None:
+    kind = check_format(path)
+    with mpl.rc_context(_STYLE), atomic_write(path) as file:
+        figure.savefig(file, format=kind, dpi=200)

@@ -1,0 +1,1 @@
+"""Risk sets and the estimators and tests built on them (NumPy, float64)."""

@@ -1,0 +1,1 @@
+"""Survival estimators, all on one base class."""

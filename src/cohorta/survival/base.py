@@ -1,0 +1,227 @@
+"""What every survival model does: read a table, predict each patient's curves, and save itself."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+
+from cohorta import store
+from cohorta.arrays import Floats, row_blocks
+from cohorta.errors import CohortaError, InputError, warn
+from cohorta.files import PathLike
+from cohorta.metrics import concordance
+from cohorta.settings import Rule, check_settings
+from cohorta.survival import summaries
+from cohorta.table.cohort import Cohort
+from cohorta.table.outcome import as_outcome, cause_number
+from cohorta.table.schema import Schema
+from cohorta.table.times import as_times
+
+
+class UnfittedError(CohortaError, NotFittedError):
+    """A model was used before `fit`."""
+
+
+class SurvivalModel(BaseEstimator, ABC):
+    """A scikit-learn estimator of the time to an event, with any number of competing causes.
+
+    A subclass writes `_fit` and `_states`. Wherever a method takes `times`, they are in the outcome's unit, and
+    either shared by all patients or an array (patients, times). Times past `follow_up_` give a warning.
+
+    Attributes:
+        schema_: how each column was read.
+        causes_: the label of each cause, in order.
+        follow_up_: the earliest entry and the latest time in training. Every curve starts from the first,
+            since the data say nothing of earlier times.
+    """
+
+    schema_: Schema
+    causes_: list[str]
+    outcome_columns_: dict[str, str]
+    follow_up_: tuple[float, float]
+    risk_times_: Floats
+
+    _rules: ClassVar[Mapping[str, Rule]] = {}
+    _handles_intervals: ClassVar[bool] = False
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        store.register(cls)
+
+    @abstractmethod
+    def _fit(self, cohort: Cohort) -> None: ...
+
+    @abstractmethod
+    def _states(self, features: Floats, times: Floats) -> Floats:
+        """(patients, 1 + causes, times): survival, then each incidence. `times` is (patients or 1, times)."""
+
+    def _features(self, table: pd.DataFrame) -> Floats:
+        """What `_states` needs to know of each patient, one row each."""
+        return self.schema_.read(table)
+
+    def _reserved_columns(self, table: pd.DataFrame) -> list[str]:
+        """Columns that have a role other than covariate."""
+        return []
+
+    def _steps(self) -> Floats | None:
+        """The times at which the curves jump, or None if they are continuous."""
+        return None
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Learn from a raw table `X` and an outcome `y`, matched by position.
+
+        `groups` says which rows belong to one patient, so that they stay together in any internal split. By
+        default a repeating identifier in `X` does.
+        """
+        cohort = Cohort.read(X, y, groups, self._reserved_columns)
+        cohort.schema.report()
+        return self.fit_cohort(cohort)
+
+    def fit_cohort(self, cohort: Cohort) -> Self:
+        """`fit`, for a table that has been read already."""
+        check_settings(self.get_params(deep=False), self._rules)
+        outcome = cohort.outcome
+        if not self._handles_intervals:
+            outcome.require_exact_times(type(self).__name__)
+        cohort.require_events()
+        draft = copy.copy(self)  # A fit that fails leaves this model as it was.
+        draft.schema_, draft.causes_, draft.outcome_columns_ = (cohort.schema, list(outcome.causes), outcome.columns)
+        draft.follow_up_ = (0.0 if outcome.entry is None else float(outcome.entry.min()), float(outcome.end.max()))
+        draft.risk_times_ = np.quantile(outcome.end[outcome.event > 0], (np.arange(16) + 0.5) / 16)
+        draft._fit(cohort)
+        self.__dict__.update(vars(draft))
+        return self
+
+    def predict_survival(self, X: Any, times: Any, *, given: Any = None) -> Floats:
+        """(patients, times): the probability of no event by each time.
+
+        `given` is a time, or one per patient, at which they are known to be event-free.
+        """
+        return self._predict_states(X, times, given, 0)
+
+    def predict_incidence(self, X: Any, times: Any, *, given: Any = None) -> Floats:
+        """(patients, causes, times): the probability that each cause has struck first by each time."""
+        return self._predict_states(X, times, given, slice(1, None))
+
+    def predict_cumulative_hazard(self, X: Any, times: Any) -> Floats:
+        """(patients, times): minus the log of survival, for all causes together."""
+        with np.errstate(divide="ignore"):
+            return 0.0 - np.log(self.predict_survival(X, times))
+
+    def predict(self, X: Any, cause: int | str = 1) -> Floats:
+        """A risk score, higher for an earlier event: the mean incidence over quantiles of the training event times."""
+        features, state = self._read(X), cause_number(self.causes_, cause)
+        times = self.risk_times_[None]
+        return self._in_blocks(
+            features, times.size, lambda rows: self._curves(features[rows], times)[:, state].mean(axis=1)
+        )
+
+    def predict_median(self, X: Any, *, extrapolate: bool = False) -> Floats:
+        """The first time at which survival is one half or less; infinite if that is not within follow-up."""
+        features, steps = self._read(X), self._steps()
+        end = self.follow_up_[1] * (1e6 if extrapolate else 1)
+
+        def medians(rows: slice) -> Floats:
+            return summaries.median(lambda times: self._survival(features[rows], times), end, steps)
+
+        return self._in_blocks(features, 8 if steps is None else len(steps), medians)
+
+    def predict_restricted_mean(self, X: Any, horizon: float) -> Floats:
+        """The expected event-free time up to `horizon`: the area under each survival curve."""
+        features = self._read(X)
+        nodes, weights = summaries.quadrature(self._checked(as_times(horizon, "horizon")).item(), self._steps())
+        return self._in_blocks(features, len(nodes), lambda rows: self._survival(features[rows], nodes[None]) @ weights)
+
+    def score(self, X: Any, y: Any) -> float:
+        """Harrell's C of `predict`, averaged over the causes that occur in `y`."""
+        outcome = as_outcome(y)
+        causes = [int(cause) + 1 for cause in np.flatnonzero(outcome.event_counts)] or [1]
+        return float(np.mean([concordance(outcome, self.predict(X, cause), cause=cause) for cause in causes]))
+
+    def save(self, path: PathLike) -> None:
+        """Write the model, for `cohorta.load`. The file holds no patient's row."""
+        self._require_fitted()
+        store.save(self, path)
+
+    @property
+    def required_columns_(self) -> list[str]:
+        """The columns that a table needs for prediction."""
+        return [column.name for column in self.schema_.used]
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        return np.array([column.name for column in self.schema_.columns], dtype=object)
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.schema_.columns)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        tags.target_tags.required = True
+        return tags
+
+    def _require_fitted(self) -> None:
+        if not hasattr(self, "schema_"):
+            raise UnfittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    def _read(self, X: Any) -> Floats:
+        self._require_fitted()
+        table = self.schema_.frame(X)
+        if not len(table):
+            raise InputError("The table has no rows to predict for.")
+        return self._features(table)
+
+    def _curves(self, features: Floats, times: Floats, given: Floats | None = None) -> Floats:
+        """`_states` among those event-free at `given` (patients or 1, 1), and never from before the earliest entry."""
+        if given is None and not self.follow_up_[0]:
+            return self._states(features, times)
+        start = np.maximum(np.zeros((1, 1)) if given is None else given, self.follow_up_[0])
+        return summaries.conditional(lambda times: self._states(features, times), times, start)
+
+    def _survival(self, features: Floats, times: Floats) -> Floats:
+        return self._curves(features, times)[:, 0]
+
+    def _checked(self, times: Floats) -> Floats:
+        if times.max() > self.follow_up_[1]:
+            warn(
+                f"Time {times.max():g} is past the follow-up that the model learned from, which runs from "
+                f"{self.follow_up_[0]:g} to {self.follow_up_[1]:g}. Is it in the same unit? No data supports it."
+            )
+        return times
+
+    def _time_grid(self, times: Any, patients: int) -> Floats:
+        """(patients or 1, times)."""
+        shape = np.shape(times)
+        if len(shape) == 2 and shape[0] == patients:
+            return self._checked(as_times(np.ravel(times))).reshape(shape)
+        return self._checked(as_times(times))[None]
+
+    def _in_blocks(self, features: Floats, times: int, predict: Callable[[slice], Floats]) -> Floats:
+        cells = features.shape[1] + (times + 64) * (1 + len(self.causes_))
+        return np.concatenate([predict(rows) for rows in row_blocks(len(features), cells)])
+
+    def _predict_states(self, X: Any, times: Any, given: Any, which: int | slice) -> Floats:
+        features = self._read(X)
+        grid = self._time_grid(times, len(features))
+        start = None if given is None else self._checked(as_times(given, "given"))[:, None]
+        if start is not None and len(start) not in (1, len(features)):
+            raise InputError(f"`given=` needs one time, or one for each of the {len(features):,} patients.")
+
+        def states(rows: slice) -> Floats:
+            known = None if start is None else own_rows(start, rows)
+            return np.clip(self._curves(features[rows], own_rows(grid, rows), known)[:, which], 0, 1)
+
+        return self._in_blocks(features, grid.shape[1], states)
+
+
+def own_rows(values: Floats, rows: slice) -> Floats:
+    """A block's part of an array that has a row per patient, or one row for all."""
+    return values if len(values) == 1 else values[rows]

@@ -1,0 +1,40 @@
+"""Curves from a batch of mixtures, as NumPy arrays."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+
+from cohorta.arrays import Floats
+from cohorta.likelihood.censored import Mixture
+from cohorta.neural.blocks import over_blocks
+
+_BLOCK_TIMES = 8
+
+
+def pooled(members: Sequence[Mixture]) -> Mixture:
+    """The equal-weight average of batches of mixtures, which is a mixture with all their components."""
+    joined = jax.tree.map(lambda *parts: np.concatenate(parts, axis=-1), *members)
+    by_family = zip(*(np.split(member.log_weight, len(member.families), axis=-1) for member in members), strict=True)
+    log_weight = np.concatenate([part for family in by_family for part in family], axis=-1)
+    return eqx.tree_at(lambda mixture: mixture.log_weight, joined, log_weight - np.log(len(members)))
+
+
+def evaluate(method: Callable[..., Any], mixtures: Mixture, times: Floats) -> Floats:
+    """(patients, states, times), for a method of `Mixture` that takes one time. `times` is (patients or 1, times)."""
+    count = times.shape[1]
+    times = np.pad(times, ((0, 0), (0, -count % _BLOCK_TIMES)), "edge")
+    times = np.broadcast_to(times, (len(mixtures.log_weight), times.shape[1]))
+    parts = np.split(times, times.shape[1] // _BLOCK_TIMES, axis=1)
+    return np.concatenate([over_blocks(_compiled(method), None, (mixtures, part)) for part in parts], axis=2)[
+        ..., :count
+    ]
+
+
+@cache
+def _compiled(method: Callable[..., Any]) -> Callable[..., Any]:
+    over_times = jax.vmap(method, in_axes=(None, 0), out_axes=1)
+    return jax.jit(lambda _, block: jax.vmap(over_times)(*block))

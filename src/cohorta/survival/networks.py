@@ -1,0 +1,115 @@
+"""What the neural survival models share: inputs, the members' splits, and the call to the training loop."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
+
+import joblib
+import numpy as np
+import pandas as pd
+
+from cohorta import settings
+from cohorta.arrays import Floats, Ints
+from cohorta.errors import InputError
+from cohorta.neural.layers import ACTIVATIONS, padded_width
+from cohorta.neural.training import Member, Network, Schedule, train
+from cohorta.report.progress import progress_bar
+from cohorta.survival.base import SurvivalModel
+from cohorta.table.cohort import Cohort, deal_folds
+from cohorta.table.encoding import Encoding
+from cohorta.table.outcome import Outcome
+
+
+class NeuralModel(SurvivalModel):
+    """An ensemble of networks, each stopped on its own part of the training rows.
+
+    Attributes:
+        history_: by member and epoch, the training `loss` and the `validation_loss`.
+    """
+
+    members: int
+    validation_parts: int | None
+    learning_rate: float
+    weight_decay: float
+    patience: int
+    average_weights: bool
+    n_jobs: int
+    verbose: bool | None
+
+    encoding_: Encoding
+    networks_: list[Any]
+    learned_causes_: Ints
+    history_: pd.DataFrame
+
+    _rules: ClassVar[Mapping[str, settings.Rule]] = {
+        "hidden_size": settings.whole(1, 4096),
+        "activation": settings.one_of(*ACTIVATIONS),
+        "dropout": settings.SHARE,
+        "skip": settings.FLAG,
+        "scaling": settings.one_of("rank", "standard"),
+        "missing_flags": settings.FLAG,
+        "members": settings.whole(1, 1000),
+        "validation_parts": settings.whole(2, 1000) | settings.one_of(None),
+        "learning_rate": settings.POSITIVE,
+        "weight_decay": settings.NOT_NEGATIVE,
+        "batch_size": settings.whole(1, 65536),
+        "max_epochs": settings.whole(1, 10**6),
+        "patience": settings.whole(1, 10**6),
+        "average_weights": settings.FLAG,
+        "random_state": settings.SEED,
+        "n_jobs": settings.JOBS,
+        "verbose": settings.FLAG | settings.one_of(None),
+    }
+
+    def _inputs(self, matrix: Floats) -> Floats:
+        return self.encoding_.apply(matrix, padded_width(self.encoding_.width))
+
+    def _order_causes(self, outcome: Outcome) -> Ints:
+        """Event codes for the networks: the causes that occur, commonest first.
+
+        The fit then does not depend on how the causes happen to be numbered.
+        """
+        counts = outcome.event_counts
+        total_time = np.bincount(outcome.event, outcome.end, len(counts) + 1)[1:]
+        self.learned_causes_ = np.lexsort((total_time, -counts))[: np.count_nonzero(counts)] + 1
+        codes = np.zeros(len(counts) + 1, np.int32)
+        codes[self.learned_causes_] = np.arange(1, len(self.learned_causes_) + 1)
+        return codes[outcome.event]
+
+    def _by_cause(self, learned: Floats, absent: float = 0.0) -> Floats:
+        """From (patients, 1 + learned causes, times) back to the user's numbering."""
+        states = np.full((len(learned), 1 + len(self.causes_), learned.shape[2]), absent)
+        states[:, np.append(0, self.learned_causes_)] = learned
+        return states
+
+    def _train(
+        self,
+        build: Callable[[np.random.Generator], Network],
+        data: Any,
+        cohort: Cohort,
+        event: Ints,
+        rng: np.random.Generator,
+        batch_size: int,
+        max_epochs: int,
+    ) -> None:
+        if cohort.patient_count < 2:
+            raise InputError(f"{type(self).__name__} needs at least two patients, but the table has one.")
+        parts = min(self.validation_parts or 1, cohort.patient_count)
+        fold = deal_folds(event, cohort.patients, parts, rng)
+        held = [(fold == index % parts) & (parts > 1) for index in range(self.members)]
+        members = [Member(build(rng), np.flatnonzero(~rows), np.flatnonzero(rows)) for rows in held]
+        schedule = Schedule(
+            self.learning_rate, self.weight_decay, int(batch_size), max_epochs, self.patience, self.average_weights
+        )
+        with progress_bar(f"Fitting {type(self).__name__}", len(members), self.verbose) as on_progress:
+            trained = train(members, data, schedule, rng, joblib.effective_n_jobs(self.n_jobs), on_progress)
+        self.networks_ = [member.network for member in trained]
+        lengths = [len(member.losses) for member in trained]
+        loss, validation_loss = np.concatenate([member.losses for member in trained]).T
+        self.history_ = pd.DataFrame(
+            {
+                "member": np.repeat(np.arange(len(trained)), lengths),
+                "epoch": np.concatenate([np.arange(1, length + 1) for length in lengths]),
+                "loss": loss,
+                "validation_loss": validation_loss if parts > 1 else np.nan,
+            }
+        )

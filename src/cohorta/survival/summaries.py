@@ -1,0 +1,46 @@
+"""Medians, areas and conditional probabilities, from any model's curves."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from cohorta.arrays import Floats
+
+# From times (patients or 1, times) to each patient's values there.
+Curves = Callable[[Floats], Floats]
+
+
+def median(survival: Curves, end: float, steps: Floats | None) -> Floats:
+    """The first time up to `end` at which survival is at most one half, else infinity."""
+    if steps is not None:
+        reached = survival(steps[None]) <= 0.5
+        return np.where(reached.any(axis=1), steps[reached.argmax(axis=1)], np.inf)
+    never = survival(np.array([[end]]))[:, 0] > 0.5
+    low, width = np.full(len(never), np.log(end) - 40), 40.0
+    for _ in range(12):  # Each round keeps one ninth of the range of log time.
+        width /= 9
+        low += width * (survival(np.exp(low[:, None] + width * np.arange(1, 9))) > 0.5).sum(axis=1)
+    return np.where(never, np.inf, np.exp(low + width / 2))
+
+
+def quadrature(horizon: float, steps: Floats | None) -> tuple[Floats, Floats]:
+    """Times and weights that give the area under a curve from 0 to `horizon`; exact for a step curve."""
+    if steps is not None:
+        starts = np.append(0.0, steps[steps < horizon])
+        return starts, np.diff(starts, append=horizon)
+    # Gauss-Legendre panels, halving in width toward 0, where a curve can be infinitely steep.
+    edges = horizon * np.concatenate([[0], 2.0 ** np.arange(-12, -3), np.arange(1, 9) / 8])
+    nodes, weights = np.polynomial.legendre.leggauss(8)
+    half = np.diff(edges)[:, None] / 2
+    return (edges[:-1, None] + half * (nodes + 1)).ravel(), (half * weights).ravel()
+
+
+def conditional(states: Curves, times: Floats, given: Floats) -> Floats:
+    """The states at `times` among those event-free at `given`. NaN where the model gives that no chance."""
+    later = np.maximum(times, given)
+    values = states(np.column_stack([np.broadcast_to(given, (len(later), 1)), later]))
+    then, now = values[:, :, :1], values[:, :, 1:]
+    now[:, 1:] -= then[:, 1:]
+    # The sum equals the survival at `given`, and dividing by it keeps the states summing to 1 in the far tail.
+    with np.errstate(invalid="ignore"):
+        return now / now.sum(axis=1, keepdims=True)

@@ -1,0 +1,60 @@
+"""Whatever users pass as a table, as a DataFrame, and its columns by name."""
+
+import difflib
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cohorta.errors import InputError, quoted
+
+
+def as_frame(table: Any, names: list[str] | None = None) -> pd.DataFrame:
+    """A frame with distinct text names. An array's columns get `names`, or x0, x1 and so on."""
+    if hasattr(table, "to_pandas"):
+        table = table.to_pandas()
+    if isinstance(table, pd.Series):
+        raise InputError("Expected a table but got a Series. Use table.iloc[[row]] or table[[column]].")
+    if not isinstance(table, pd.DataFrame):
+        array = np.asarray(table.toarray() if hasattr(table, "toarray") else table)
+        if array.ndim != 2:
+            raise InputError("Expected a DataFrame or a two-dimensional array, with one row per patient.")
+        if names is not None and len(names) != array.shape[1]:
+            raise InputError(f"The array has {array.shape[1]} columns, but the model was given {len(names)}.")
+        return pd.DataFrame(array, columns=names or [f"x{index}" for index in range(array.shape[1])])
+    if not all(type(name) is str for name in table.columns):
+        table = table.set_axis([str(name) for name in table.columns], axis=1)
+    if table.columns.has_duplicates:
+        repeated = table.columns[table.columns.duplicated()].unique()
+        raise InputError(f"The table repeats the column name {quoted(repeated)}. Give each column its own name.")
+    return table
+
+
+def find_columns(table: pd.DataFrame, names: Iterable[object]) -> list[str]:
+    """The table's own spelling of each name. An exact match wins; otherwise case and spacing are ignored."""
+    loose: dict[str, list[str]] = {}
+    for column in table.columns:
+        loose.setdefault(_loose(column), []).append(column)
+    wanted = [str(name) for name in names]
+    exact = set(wanted)
+    found, absent = [], []
+    for name in wanted:
+        matches = [name] if name in table.columns else [c for c in loose.get(_loose(name), []) if c not in exact]
+        if len(matches) > 1:
+            raise InputError(f"{name!r} could mean any of the columns {quoted(matches)}. Give its exact spelling.")
+        found += matches
+        absent += [] if matches else [name]
+    if absent:
+        close = difflib.get_close_matches(absent[0], table.columns.difference(found), n=1, cutoff=0.7)
+        hint = f"Did you mean {close[0]!r}?" if close else f"Its columns are {quoted(table.columns, 20)}."
+        raise InputError(f"The table has no column {quoted(absent)}. {hint}")
+    return found
+
+
+def find_column(table: pd.DataFrame, name: object) -> str:
+    return find_columns(table, [name])[0]
+
+
+def _loose(name: str) -> str:
+    return " ".join(name.replace("_", " ").casefold().split())

@@ -1,0 +1,94 @@
+"""Finding the columns that name a patient rather than describe one."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from cohorta.arrays import Ints
+from cohorta.table.values import clean_text, is_text, label_key
+
+_PERSON = "patient|pat|pt|subject|subj|usubj|participant|person|individual|case|record|rec"
+_CODE = "id|ids|no|nr|num|number|code|key|identifier|name"
+# These name a patient however often a value repeats.
+_CERTAIN = re.compile(
+    rf"id|pid|uid|uuid|guid|mrn|ssn|eid|seqn|seqno|patient|subject|participant|nhs(no|number)"
+    rf"|({_PERSON})({_CODE})|id({_PERSON})|medicalrecord({_CODE})|(first|last|sur|full|given|family)name"
+)
+# These words may also name a group (site_id, drug_name), so the values decide.
+_POSSIBLE = {"id", "identifier", "name", "mrn", "obs", "index", "row", "rownames", "unnamed", "email", "address"}
+_POSSIBLE |= {"phone", "telephone", "accession", "barcode", "serial"}
+
+
+def words(name: str) -> list[str]:
+    """'PatientID' and 'patient.id' both give ['patient', 'id']."""
+    return re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
+def named_as_code(name: str) -> bool:
+    """Whether the name says that the column's numbers are codes, as in site_id."""
+    return words(name)[-1:] == ["id"]
+
+
+def named_as_identifier(name: str) -> bool:
+    parts = words(name)
+    return bool(_CERTAIN.fullmatch("".join(parts)) or _POSSIBLE.intersection(parts))
+
+
+def is_identifier(column: pd.Series, by_name_only: bool = False) -> bool:
+    """Judged by name, then by values. A categorical column needs a telling name, as all do `by_name_only`."""
+    dtype = column.dtype
+    if dtype.kind in "bmM" or (by_name_only and not named_as_identifier(str(column.name))):
+        return False
+    parts = words(str(column.name))
+    values = column.dropna()
+    if _CERTAIN.fullmatch("".join(parts)):
+        return values.nunique() > 2 or values.is_unique
+    if pd.api.types.is_numeric_dtype(dtype):
+        numbers = values.to_numpy(dtype=float)
+        if (numbers != np.round(numbers)).any():
+            return False
+        # A score such as charlson_index is spread like a measurement, so only serial numbers count.
+        if not named_as_code(str(column.name)) and parts[-1:] not in (["mrn"], ["phone"], ["barcode"]):
+            return _are_serial_numbers(numbers, suspect=bool(_POSSIBLE.intersection(parts)))
+    distinct = values.nunique()
+    if _POSSIBLE.intersection(parts) and distinct > max(len(values) / 5, min(len(values) - 1, 12)):
+        return True
+    return is_text(column) and distinct > max(len(values) / 2, min(len(values) - 1, 20), 4)
+
+
+def _are_serial_numbers(numbers: np.ndarray, suspect: bool) -> bool:
+    count = len(numbers)
+    if count < 3 or len(pd.unique(numbers)) < count:
+        return False
+    low, high = numbers.min(), numbers.max()
+    if count >= 20 and low >= 1e6 and len(f"{low:.0f}") == len(f"{high:.0f}"):
+        return True
+    # A measurement spread over this range would repeat no value with probability exp(-expected_repeats).
+    expected_repeats = count * (count - 1) / (2 * (high - low + 1))
+    return bool(expected_repeats > 25 or (suspect and high - low < 1.5 * count))
+
+
+def is_free_text(column: pd.Series) -> bool:
+    """Sentences that mostly differ from each other."""
+    if not is_text(column):
+        return False
+    distinct = pd.Series(column.dropna().unique(), dtype="str")
+    gaps = distinct.str.count(" ").mean() if len(distinct) else 0
+    return bool(gaps >= 2 and len(distinct) > max(column.count() / 2, 4)) or bool(gaps >= 7 and len(distinct) > 20)
+
+
+def group_codes(column: pd.Series) -> Ints:
+    """0, 1, 2... for each distinct value, in order of appearance. Each missing cell is a group of its own."""
+    if is_text(column):
+        codes, labels = pd.factorize(clean_text(column))
+        codes = np.append(pd.factorize(np.array([label_key(x, False) for x in labels], dtype=object))[0], -1)[codes]
+    else:
+        codes = pd.factorize(column)[0]
+    return np.where(codes < 0, codes.max() + np.cumsum(codes < 0), codes)
+
+
+def patient_codes(table: pd.DataFrame, identifiers: list[str]) -> Ints:
+    """Which patient each row belongs to: by the identifier that repeats most, else one patient a row."""
+    candidates = [group_codes(table[name]) for name in identifiers]
+    return min([np.arange(len(table)), *candidates], key=lambda codes: codes.max(initial=0))

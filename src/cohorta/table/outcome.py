@@ -1,0 +1,181 @@
+"""Outcomes: when each patient's follow-up began and ended, and why it ended."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cohorta.arrays import Bools, Floats, Ints
+from cohorta.errors import InputError, counted, quoted
+from cohorta.table.events import MAX_CAUSES, read_events, uncensored_codes_error
+from cohorta.table.frames import as_frame, find_column
+from cohorta.table.values import as_numbers, label_key
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A checked outcome, one entry per row.
+
+    `event` is 0 for censored at `time`, or a cause from 1 to K. The event happened at `time`, or in
+    (`time`, `upper`] where `upper` is later. A row is at risk in (`entry`, `time`]; entry at 0 means from the
+    very start, so it includes an event at time 0.
+    """
+
+    time: Floats
+    event: Ints
+    causes: tuple[str, ...] = ("1",)
+    entry: Floats | None = None
+    upper: Floats | None = None
+    columns: dict[str, str] = field(default_factory=dict)  # The table's own name for each field.
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def __getitem__(self, rows: Ints | Bools | slice) -> "Outcome":
+        entry, upper = (None if part is None else part[rows] for part in (self.entry, self.upper))
+        return replace(self, time=self.time[rows], event=self.event[rows], entry=entry, upper=upper)
+
+    @property
+    def end(self) -> Floats:
+        """The last time at which anything is known of each row."""
+        return self.time if self.upper is None else self.upper
+
+    @property
+    def event_counts(self) -> Ints:
+        return np.bincount(self.event, minlength=len(self.causes) + 1)[1:]
+
+    def require_exact_times(self, what: str) -> None:
+        if self.upper is not None:
+            raise InputError(f"{what} needs exact or right-censored times, but this outcome has intervals (`upper=`).")
+
+
+def outcome(
+    table: Any,
+    time: str,
+    event: str | None = None,
+    censored: Any = None,
+    *,
+    causes: Sequence[Any] | None = None,
+    entry: str | None = None,
+    upper: str | None = None,
+) -> pd.DataFrame:
+    """Read a table's outcome into a frame of `time` and `event` (0 = censored, 1..K = cause).
+
+    `censored` is the value, or values, of `event` that mean no event was seen; "none" says that nobody is
+    censored. `causes` lists the other values in the order to number them; the default is sorted order.
+    `entry` names the time at which observation began. `upper` names the end of the interval (`time`, `upper`]
+    in which an event fell; without `event`, an empty `upper` means censored at `time`.
+
+    The frame's `attrs` keep the labels and source columns, so models report causes by name and never use
+    those columns as covariates.
+    """
+    table = as_frame(table)
+    roles = {"time": time, "event": event, "entry": entry, "upper": upper}
+    columns = {role: find_column(table, name) for role, name in roles.items() if name is not None}
+    if len(set(columns.values())) < len(columns):
+        raise InputError(f"Each part of the outcome needs its own column, but these are {quoted(columns.values())}.")
+    times = {role: _read_times(table[name]) for role, name in columns.items() if role != "event"}
+    if event is not None:
+        codes, no_event, labels = read_events(table[columns["event"]], censored, causes)
+    elif upper is not None:
+        codes, no_event, labels = np.isfinite(times["upper"]).astype(np.int64), [], ["event"]
+    else:
+        raise InputError("Name the column that says whether the event happened, with `event=`.")
+    checked = _checked(Outcome(event=codes, causes=tuple(labels), columns=columns, **times))
+    parts = {role: getattr(checked, role) for role in roles}
+    frame = pd.DataFrame({role: part for role, part in parts.items() if part is not None}, table.index)
+    frame.attrs.update(causes=labels, censored=no_event, columns=columns)
+    return frame
+
+
+def as_outcome(y: Any) -> Outcome:
+    """Check what `outcome` returned, any frame of `time` and `event`, or a scikit-survival outcome array."""
+    if isinstance(y, Outcome):
+        return y
+    if isinstance(y, np.ndarray) and len(names := list(y.dtype.names or ())) == 2:
+        event_field, time_field = names[::-1] if names[0] == "time" or y.dtype[1].kind == "b" else names
+        y = pd.DataFrame({"time": y[time_field], "event": y[event_field]})
+    y = y.to_pandas() if hasattr(y, "to_pandas") else y
+    if not isinstance(y, pd.DataFrame) or not {"time", "event"} <= set(y.columns):
+        raise InputError(
+            "The outcome must be a frame with the columns 'time' and 'event'. "
+            "Make one with cohorta.outcome(table, time=..., event=...)."
+        )
+    columns = {role: role for role in ("time", "event", "entry", "upper") if role in y.columns}
+    times = {role: _read_times(y[role]) for role in columns if role != "event"}
+    codes, causes = _read_codes(y["event"], y.attrs.get("causes"))
+    return _checked(Outcome(event=codes, causes=causes, columns=y.attrs.get("columns", columns), **times))
+
+
+def cause_number(causes: Sequence[str], cause: int | str) -> int:
+    """A cause's number, from 1, given that number or the cause's label."""
+    keys = [label_key(label) for label in causes]
+    if isinstance(cause, str) and label_key(cause) in keys:
+        return keys.index(label_key(cause)) + 1
+    if isinstance(cause, int | np.integer) and 1 <= cause <= len(causes):
+        return int(cause)
+    known = ", ".join(f"{number} ({label!r})" for number, label in enumerate(causes, start=1))
+    raise InputError(f"There is no cause {cause!r}. The causes are {known}.")
+
+
+def _read_codes(column: pd.Series, labels: list[str] | None) -> tuple[Ints, tuple[str, ...]]:
+    if not pd.api.types.is_numeric_dtype(column):
+        codes, _, labels = read_events(column)
+        return codes, tuple(labels)
+    numbers = as_numbers(column).to_numpy()
+    if wrong := int((~((numbers >= 0) & (numbers <= MAX_CAUSES) & (numbers == np.round(numbers)))).sum()):
+        raise InputError(
+            f"Column 'event' must hold 0 (censored) or a cause from 1 to {MAX_CAUSES}, but it is empty or holds "
+            f"something else in {counted(wrong, 'row')}."
+        )
+    codes = numbers.astype(np.int64)
+    last = int(codes.max(initial=1))
+    if labels is not None and last <= len(labels):
+        return codes, tuple(labels)
+    if 0 < codes.min(initial=last) < last:
+        error = uncensored_codes_error("event", np.unique(codes).tolist())
+        raise InputError(f"{error} These are options of cohorta.outcome.")
+    return codes, tuple(str(cause) for cause in range(1, last + 1))
+
+
+def _read_times(column: pd.Series) -> Floats:
+    if column.dtype.kind in "Mb":
+        what = "dates" if column.dtype.kind == "M" else "true and false"
+        raise InputError(f"Column {column.name!r} holds {what}, but follow-up must be a length of time, such as days.")
+    return as_numbers(column).to_numpy()
+
+
+def _checked(y: Outcome) -> Outcome:
+    def refuse(role: str, wrong: Bools, what: str, remedy: str = "Correct or remove those rows.") -> None:
+        if wrong.any():
+            raise InputError(
+                f"Column {y.columns.get(role, role)!r} {what} in {counted(int(wrong.sum()), 'row')} "
+                f"(the first is data row {wrong.argmax() + 1:,}). {remedy}"
+            )
+
+    if not len(y):
+        raise InputError("The table has no rows.")
+    time, entry, upper = y.time, y.entry, y.upper
+    if upper is not None:
+        known = np.isfinite(upper)
+        time = np.where(np.isnan(time) & known, 0.0, time)  # R writes left censoring with no lower end.
+        refuse("upper", upper < time, f"is earlier than {y.columns.get('time', 'time')!r}")
+        refuse("upper", known & (upper > time) & (y.event == 0), "closes an interval for a censored patient")
+        upper = np.where(known, upper, time)
+    refuse("time", np.isnan(time), "is empty")
+    refuse("time", time < 0, "has a negative time")
+    refuse("time", np.isinf(time), "has an infinite time")
+    if entry is not None:
+        refuse("entry", np.isnan(entry), "is empty", "Write 0 for patients observed from the start.")
+        refuse("entry", entry < 0, "has a negative time")
+        refuse("entry", entry > time, "is later than the end of follow-up")
+        end = time if upper is None else upper
+        refuse("entry", (entry == end) & (entry > 0) & (y.event > 0), "equals the time of the event")
+    return replace(
+        y,
+        time=time,
+        entry=entry if entry is not None and entry.any() else None,
+        upper=upper if upper is not None and (upper > time).any() else None,
+    )

@@ -1,0 +1,197 @@
+"""What kind each column is, learned from the training table and applied to any later one."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from cohorta import store
+from cohorta.arrays import Floats
+from cohorta.errors import InputError, counted, quoted, warn
+from cohorta.table import values
+from cohorta.table.frames import as_frame, find_columns
+from cohorta.table.identifiers import is_free_text, is_identifier, named_as_code, named_as_identifier
+
+Kind = Literal["number", "date", "category", "identifier", "free text", "constant", "empty", "outcome", "reserved"]
+
+OTHER = "(other)"
+# A column with more labels than this has its rare labels pooled, so a model stores no near-identifier.
+MANY_LEVELS = 20
+MAX_LEVELS = 100
+RARE_BELOW = 5
+
+
+@store.register
+@dataclass(frozen=True)
+class Column:
+    """One column. A category's `levels` are in order, the first being a regression's reference."""
+
+    name: str
+    kind: Kind
+    missing: int = 0
+    levels: tuple[str, ...] = ()
+    fold_case: bool = True
+    pooled: int = 0  # Labels grouped under OTHER.
+    respelled: int = 0  # Spellings that differ from their level's only in case or spacing.
+
+    @property
+    def used(self) -> bool:
+        return self.kind in ("number", "date", "category")
+
+    @property
+    def notes(self) -> list[str]:
+        """What was done to the column that its owner would not take for granted."""
+        return [
+            *([f"{counted(self.pooled, 'rare label')} pooled as {OTHER}"] if self.pooled else []),
+            *([f"{counted(self.respelled, 'spelling')} merged by case or spacing"] if self.respelled else []),
+        ]
+
+    def read(self, cells: pd.Series, report: bool) -> Floats:
+        """Numbers, days since 1970, or positions in `levels`; NaN where missing."""
+        if self.kind == "category":
+            cells = values.clean_text(cells)
+            result, gaps = self._codes(cells, report), cells.hasnans
+        else:
+            result = _days(cells) if self.kind == "date" else values.as_numbers(cells).to_numpy()
+            gaps = np.isnan(result).any()
+        if report and gaps and not self.missing:
+            warn(f"Column {self.name!r} has missing cells, but had none in training. They count as average.")
+        if infinite := int(np.isinf(result).sum()):
+            raise InputError(f"Column {self.name!r} has {counted(infinite, 'infinite value')}. Correct or empty them.")
+        return result
+
+    def _codes(self, cells: pd.Series, report: bool) -> Floats:
+        codes, labels = pd.factorize(cells)
+        known = {values.label_key(level, self.fold_case): code for code, level in enumerate(self.levels)}
+        keys = [values.label_key(label, self.fold_case) for label in labels]
+        unseen = [label for label, key in zip(labels, keys, strict=True) if key not in known]
+        if unseen and report:
+            warn(
+                f"Column {self.name!r} has {quoted(unseen)}, which the model did not learn. It knows "
+                f"{quoted(self.levels)}, and treats any other label as {OTHER if self.pooled else 'missing'}."
+            )
+        fallback = known[OTHER] if self.pooled else np.nan
+        return np.array([known.get(key, fallback) for key in keys] + [np.nan])[codes]
+
+
+@store.register
+@dataclass(frozen=True)
+class Schema:
+    """The columns of a training table, in order. It holds labels and counts, never a row."""
+
+    columns: tuple[Column, ...]
+
+    @classmethod
+    def infer(cls, table: pd.DataFrame, outcome: Collection[str] = (), reserved: Collection[str] = ()) -> "Schema":
+        """`table` has been through `values.interpret`. The named columns are not covariates."""
+        roles: dict[str, Kind] = {**dict.fromkeys(reserved, "reserved"), **dict.fromkeys(outcome, "outcome")}
+        return cls(
+            tuple(Column(name, roles[name]) if name in roles else _infer(cells) for name, cells in table.items())
+        )
+
+    @property
+    def used(self) -> list[Column]:
+        return [column for column in self.columns if column.used]
+
+    def names(self, *kinds: Kind) -> list[str]:
+        return [column.name for column in self.columns if column.kind in kinds]
+
+    def frame(self, table: Any) -> pd.DataFrame:
+        """Any table or array as a frame; an array must have the training table's columns in order."""
+        return as_frame(table, [column.name for column in self.columns])
+
+    def read(self, table: pd.DataFrame, report: bool = True) -> Floats:
+        """The used columns, matched by name, as one (rows, columns) array. See `Column.read`."""
+        used = self.used
+        matrix = np.empty((len(table), len(used)), order="F")
+        for index, name in enumerate(find_columns(table, [column.name for column in used])):
+            matrix[:, index] = used[index].read(table[name], report)
+        return matrix
+
+    def report(self) -> None:
+        """Warn of every column that is left out or recoded."""
+        reasons: dict[Kind, str] = {
+            "identifier": "identifiers are never learned from",
+            "free text": "free text is never learned from",
+            "constant": "constant",
+            "empty": "empty",
+            "outcome": "part of the outcome",
+        }
+        left_out = [f"{quoted(self.names(kind))} ({why})" for kind, why in reasons.items() if self.names(kind)]
+        if left_out:
+            warn(f"Left out of the model: {'; '.join(left_out)}.")
+        for column in self.columns:
+            if column.notes:
+                warn(f"Column {column.name!r}: {'; '.join(column.notes)}.")
+
+
+def _days(cells: pd.Series) -> Floats:
+    dates = values.interpret(cells.to_frame()).iloc[:, 0]
+    if dates.dtype.kind != "M" and dates.notna().any():
+        raise InputError(f"Column {cells.name!r} held dates in training, but here it has other values.")
+    dates = pd.to_datetime(dates, utc=True)
+    return ((dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)).to_numpy(dtype=float, na_value=np.nan)
+
+
+def _infer(cells: pd.Series) -> Column:
+    name, missing = str(cells.name), int(cells.isna().sum())
+    if missing == len(cells):
+        return Column(name, "empty", missing)
+    if cells.dtype.kind == "c":
+        raise InputError(f"Column {name!r} holds complex numbers, which no model can use.")
+    present = cells.dropna()
+    single = bool((present == present.iloc[0]).all())
+    if single and not missing:
+        return Column(name, "constant")
+    if is_free_text(cells):
+        return Column(name, "free text", missing)
+    if values.is_text(cells) and not named_as_identifier(name):
+        _refuse_mixed(present)
+    if not single and is_identifier(cells):
+        return Column(name, "identifier", missing)
+    if cells.dtype.kind == "M":
+        return Column(name, "date", missing)
+    if cells.dtype.kind in "iufm" and not (named_as_code(name) and (present % 1 == 0).all()):
+        return Column(name, "number", missing)
+    column = _category(cells)
+    return replace(column, kind="constant", levels=()) if len(column.levels) == 1 and not column.missing else column
+
+
+def _refuse_mixed(text: pd.Series) -> None:
+    """Measurements with a few words among them must not turn into a hundred categories."""
+    distinct = pd.Series(text.unique())
+    for what, spelled in (("numbers", values.spelled_as_number), ("dates", values.spelled_as_date)):
+        fits = spelled(distinct)
+        if fits.sum() <= max(8, len(distinct) * 0.6) or distinct.str.fullmatch(r"\d+").all():
+            continue
+        cause = f"also {quoted(distinct[~fits][:3])}" if not fits.all() else "they fit no single spelling"
+        raise InputError(
+            f"Column {text.name!r} holds {what}, but {cause}. Correct or empty those cells, or leave the "
+            "column out. If its values are labels, say so with the category type (command: --categorical)."
+        )
+
+
+def _category(cells: pd.Series) -> Column:
+    counts = values.clean_text(cells).value_counts().sort_index().sort_values(ascending=False, kind="stable")
+    # Genotypes AA, Aa and aa differ only in case, and merging them would leave nothing.
+    fold_case = len({values.label_key(label) for label in counts.index}) > 1 or len(counts) == 1
+    spelling: dict[str, str] = {}
+    totals: dict[str, int] = {}
+    for label, count in counts.items():
+        key = values.label_key(label, fold_case)
+        spelling.setdefault(key, label.removesuffix(".0") if cells.dtype.kind == "f" else label)
+        totals[key] = totals.get(key, 0) + count
+    keys = sorted(totals, key=lambda key: -totals[key])
+    if len(keys) > MANY_LEVELS:
+        keys = [key for key in keys if totals[key] >= RARE_BELOW and key != OTHER][:MAX_LEVELS]
+    pooled = len(totals) - len(keys)
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        position = {values.label_key(label, fold_case): i for i, label in enumerate(cells.cat.categories)}
+        keys.sort(key=lambda key: position.get(key, len(position)))
+    else:
+        keys.sort(key=float if cells.dtype.kind in "iuf" else None)
+    levels = tuple(spelling[key] for key in keys) + ((OTHER,) if pooled else ())
+    missing = len(cells) - int(counts.sum())
+    return Column(str(cells.name), "category", missing, levels, fold_case, pooled, len(counts) - len(totals))
