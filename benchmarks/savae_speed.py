@@ -13,8 +13,9 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.timing import print_header, print_row, time_job
+from cohorta.table.cohort import Cohort
 
-EPOCHS = 20
+EPOCHS = 40
 
 
 def load(path: str) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -39,12 +40,12 @@ def forest_fit(path: str, threads: int) -> Callable[[], object]:
     return lambda: RandomSurvivalForest(100, min_samples_leaf=15, n_jobs=threads, random_state=0).fit(X, y)
 
 
-def savae_epochs(path: str) -> Callable[[], object]:
-    """One network on every row. Unlike the peer's, this time includes reading and encoding the table."""
+def savae_epochs(path: str, members: int) -> Callable[[], object]:
+    """Networks on every row for a fixed number of epochs. Unlike the peer's, this time includes encoding."""
     import cohorta as co
 
-    X, y = load(path)
-    return lambda: co.SAVAE(members=1, validation_parts=None, max_epochs=EPOCHS, random_state=0).fit(X, y)
+    cohort = Cohort.read(*load(path))
+    return lambda: co.SAVAE(members=members, validation_parts=None, max_epochs=EPOCHS).fit_cohort(cohort)
 
 
 def torch_epochs(path: str, threads: int) -> Callable[[], object]:
@@ -52,7 +53,6 @@ def torch_epochs(path: str, threads: int) -> Callable[[], object]:
 
     from benchmarks.torch_savae import TorchSavae, train
     from cohorta.survival.observations import event_intervals
-    from cohorta.table.cohort import Cohort
     from cohorta.table.encoding import Encoding
 
     torch.set_num_threads(threads)
@@ -60,19 +60,21 @@ def torch_epochs(path: str, threads: int) -> Callable[[], object]:
     encoding = Encoding.learn(cohort.schema, cohort.matrix, "rank", missing_flags=True)
     unit = np.median(cohort.outcome.time)
     times = [np.log(np.maximum(time / unit, 1e-9)) for time in event_intervals(cohort.outcome, ties_are_rounded=True)]
-    columns = [encoding.apply(cohort.matrix), encoding.observed(cohort.matrix, encoding.width)]
+    columns = [encoding.apply(cohort.matrix), ~np.isnan(encoding.apply(cohort.matrix, missing=np.nan))]
     columns += [part[:, None].astype(np.float32) for part in (*times, cohort.outcome.event)]
     return lambda: train(TorchSavae(*encoding.roles()), columns, EPOCHS)
 
 
 def main(paths: list[str]) -> None:
-    print_header(["Table", "SAVAE, rows/s", "PyTorch, rows/s", "Ratio", "Ratio, cold"])
+    print_header(["Table", "Networks", "SAVAE, rows/s", "PyTorch, rows/s", "Ratio", "Ratio, cold"])
     for path in paths:
         rows = EPOCHS * len(load(path)[0])
-        ours = time_job(savae_epochs, path)
         peer = min((time_job(torch_epochs, path, threads) for threads in (1, 2)), key=lambda timing: timing.warm)
-        speeds = (f"{rows / timing.warm:,.0f}" for timing in (ours, peer))
-        print_row([Path(path).stem, *speeds, peer.warm / ours.warm, peer.cold / ours.cold])
+        for members in (1, 6):
+            ours = time_job(savae_epochs, path, members)
+            peer_warm, peer_cold = members * peer.warm, peer.cold + (members - 1) * peer.warm
+            speeds = (f"{members * rows / seconds:,.0f}" for seconds in (ours.warm, peer_warm))
+            print_row([Path(path).stem, members, *speeds, peer_warm / ours.warm, peer_cold / ours.cold])
 
     print_header(
         ["Table", "Threads", "SAVAE, s", "Forest, s", "Ratio", "SAVAE cold, s", "Forest cold, s", "Ratio, cold"]

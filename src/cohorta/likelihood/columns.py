@@ -1,5 +1,7 @@
 """The likelihood of a patient's covariates: Gaussian, Bernoulli and categorical heads side by side."""
 
+import math
+
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
@@ -10,6 +12,9 @@ from cohorta.arrays import Bools, Ints
 
 # Logits are held within this bound, so their exponentials can be summed without a shift.
 _MAX_LOGIT = 20.0
+_LOG_ROOT_2_PI = math.log(2 * math.pi) / 2
+
+Cells = Float[Array, "batch width"]
 
 
 @store.register
@@ -30,18 +35,25 @@ class ColumnHeads(eqx.Module):
         parts = (np.pad(gaussian, (0, spare)), np.pad(bernoulli, (0, spare)), levels, np.zeros(width, np.float32))
         return cls(*map(jnp.asarray, parts))
 
-    def log_likelihood(
-        self, output: Float[Array, " width"], value: Float[Array, " width"], observed: Bool[Array, " width"]
-    ) -> Float[Array, ""]:
-        """The sum over one patient's observed cells. An indicator is on where its `value` is above 0.
+    def log_likelihood(self, output: Cells, value: Cells, observed: Bool[Array, "batch width"]) -> Float[Array, ""]:
+        """The sum over a batch's observed cells. An indicator is on where its `value` is above 0.
 
         A Gaussian column has one learned standard deviation, between 1/e and e on the standardised scale.
         """
+        present = observed.astype(output.dtype)
         log_spread = jnp.tanh(self.raw_spread)
-        gaussian = -0.5 * (((value - output) * jnp.exp(-log_spread)) ** 2 + np.log(2 * np.pi).item()) - log_spread
+        squares = _column_sums(present * (value - output) ** 2)
+        gaussian = -0.5 * squares * jnp.exp(-2 * log_spread) - _column_sums(present) * (log_spread + _LOG_ROOT_2_PI)
+
         logit = jnp.clip(output, -_MAX_LOGIT, _MAX_LOGIT)
-        odds = jnp.exp(logit)
-        chosen = jnp.where((value > 0) & (self.bernoulli | self.levels.any(axis=1)), logit, 0)
-        cells = jnp.where(self.gaussian, gaussian, chosen - jnp.where(self.bernoulli, jnp.log(1 + odds), 0))
-        totals = jnp.where(observed, odds, 0) @ self.levels.astype(odds.dtype)
-        return jnp.where(observed, cells, 0).sum() - jnp.log(jnp.where(totals > 0, totals, 1)).sum()
+        odds = present * jnp.exp(logit)
+        chosen = jnp.where((value > 0) & (self.bernoulli | self.levels.any(axis=1))[None], present * logit, 0)
+        indicators = chosen - jnp.where(self.bernoulli[None], jnp.log(1 + odds), 0)
+        totals = odds @ self.levels.astype(odds.dtype)
+        normalisers = jnp.log(jnp.where(totals > 0, totals, 1))
+        return jnp.where(self.gaussian, gaussian, _column_sums(indicators)).sum() - normalisers.sum()
+
+
+def _column_sums(cells: Cells) -> Float[Array, " width"]:
+    """As a product with a row of ones: on a CPU, XLA hands a plain sum to other threads, which takes longer."""
+    return (np.tri(len(cells), 2, dtype=cells.dtype).T @ cells)[0]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -21,11 +22,29 @@ def padded_width(width: int) -> int:
     return max(1, -(-width // 16)) * 16
 
 
+@jax.custom_vjp
+def _product(x: Array, weight: Array) -> Array:
+    return x @ weight
+
+
+def _product_backward(saved: tuple[Array, Array], slope: Array) -> tuple[Array, Array]:
+    """The usual gradient. XLA's quick CPU kernel takes no transposed left side, so the barrier makes it a copy."""
+    x, weight = saved
+    return slope @ weight.T, jax.lax.optimization_barrier(x.T) @ slope
+
+
+_product.defvjp(lambda x, weight: (x @ weight, (x, weight)), _product_backward)
+
+
 @store.register
 class Frozen(eqx.Module):
     """Numbers that training leaves alone. Unlike Python floats, new values need no new compilation."""
 
     value: Float[Array, "..."]
+
+    @classmethod
+    def of(cls, value: Any) -> "Frozen":
+        return cls(jnp.asarray(np.asarray(value, np.float32)))
 
 
 @store.register
@@ -41,7 +60,7 @@ class Linear(eqx.Module):
         return cls(jnp.asarray(weight), jnp.asarray(np.zeros(outputs, np.float32)))
 
     def __call__(self, x: Float[Array, "batch inputs"]) -> Float[Array, "batch outputs"]:
-        return x @ self.weight + self.bias[None]
+        return _product(x, self.weight) + self.bias[None]
 
 
 @store.register

@@ -25,8 +25,7 @@ _MAX_LOG_SHAPE = 3.0
 
 
 class SavaeRows(NamedTuple):
-    inputs: Any
-    observed: Any
+    inputs: Any  # NaN where a cell is missing.
     seen: Observation
 
 
@@ -61,8 +60,7 @@ class TimeDecoder(eqx.Module):
         per_cause = len(start) // causes - 1
         sizes = [len(start)] if shared or causes == 1 else [per_cause] * causes + [causes]
         networks = tuple(architecture.build(latent, size, rng) for size in sizes)
-        start_array, spread_array = (jnp.asarray(np.asarray(part, np.float32)) for part in (start, spread))
-        return cls(networks, start_array, Frozen(spread_array), causes, families, components)
+        return cls(networks, jnp.asarray(start.astype(np.float32)), Frozen.of(spread), causes, families, components)
 
     def __call__(self, z: Latent, noise: Noise | None = None) -> Mixture:
         """A mixture for each row, stacked on a first axis."""
@@ -113,19 +111,26 @@ class SavaeNetwork(Network):
     covariate_decoder: Mlp
     heads: ColumnHeads
     time_decoder: TimeDecoder
-    kl_weight: float = eqx.field(static=True)
-    reconstruction_weight: float = eqx.field(static=True)
+    kl_weight: Frozen
+    reconstruction_weight: Frozen
 
     def loss(self, rows: SavaeRows, noise: Noise) -> Float[Array, ""]:
-        z, kl = self.encoder.draw(rows.inputs, noise)
-        covariates = jax.vmap(self.heads.log_likelihood)(self.covariate_decoder(z, noise), rows.inputs, rows.observed)
+        observed, inputs = _filled(rows.inputs)
+        z, kl = self.encoder.draw(inputs, noise)
+        covariates = self.heads.log_likelihood(self.covariate_decoder(z, noise), inputs, observed)
         time = jax.vmap(log_likelihood)(self.time_decoder(z, noise), rows.seen)
-        return jnp.mean(self.kl_weight * kl - self.reconstruction_weight * covariates - time)
+        return jnp.mean(self.kl_weight.value * kl - time) - self.reconstruction_weight.value * covariates / len(z)
 
     def validation_loss(self, rows: SavaeRows, counted: Array) -> Float[Array, ""]:
         """Only the time likelihood, since that is what the model is for."""
-        return -jnp.where(counted, jax.vmap(log_likelihood)(self(rows.inputs), rows.seen), 0).sum()
+        return -jnp.where(counted, jax.vmap(log_likelihood)(self(_filled(rows.inputs)[1]), rows.seen), 0).sum()
 
     def __call__(self, inputs: Float[Array, "batch inputs"]) -> Mixture:
         """Each row's mixture at its latent mean, so a prediction involves no random draw."""
         return self.time_decoder(self.encoder(inputs)[0])
+
+
+def _filled(inputs: Array) -> tuple[Array, Array]:
+    """Which cells are observed, and the inputs with each other cell at its average, 0."""
+    observed = ~jnp.isnan(inputs)
+    return observed, jnp.where(observed, inputs, 0)

@@ -30,6 +30,7 @@ class NeuralModel(SurvivalModel):
     validation_parts: int | None
     learning_rate: float
     weight_decay: float
+    fade_after: int | None
     patience: int
     average_weights: bool
     n_jobs: int
@@ -51,6 +52,7 @@ class NeuralModel(SurvivalModel):
         "validation_parts": settings.whole(2, 1000) | settings.one_of(None),
         "learning_rate": settings.POSITIVE,
         "weight_decay": settings.NOT_NEGATIVE,
+        "fade_after": settings.whole(1, 10**9) | settings.one_of(None),
         "batch_size": settings.whole(1, 65536),
         "max_epochs": settings.whole(1, 10**6),
         "patience": settings.whole(1, 10**6),
@@ -60,8 +62,12 @@ class NeuralModel(SurvivalModel):
         "verbose": settings.FLAG | settings.one_of(None),
     }
 
-    def _inputs(self, matrix: Floats) -> Floats:
-        return self.encoding_.apply(matrix, padded_width(self.encoding_.width))
+    def _inputs(self, matrix: Floats, missing: float = 0.0) -> Floats:
+        return self.encoding_.apply(matrix, padded_width(self.encoding_.width), missing)
+
+    def _fading(self, cohort: Cohort) -> float:
+        """Penalties act as a prior. At a fixed weight per row they would leave a bias that no more rows remove."""
+        return 1.0 if self.fade_after is None else min(1.0, self.fade_after / len(cohort))
 
     def _order_causes(self, outcome: Outcome) -> Ints:
         """Event codes for the networks: the causes that occur, commonest first.
@@ -98,7 +104,12 @@ class NeuralModel(SurvivalModel):
         held = [(fold == index % parts) & (parts > 1) for index in range(self.members)]
         members = [Member(build(rng), np.flatnonzero(~rows), np.flatnonzero(rows)) for rows in held]
         schedule = Schedule(
-            self.learning_rate, self.weight_decay, int(batch_size), max_epochs, self.patience, self.average_weights
+            self.learning_rate,
+            self.weight_decay * self._fading(cohort),
+            int(batch_size),
+            max_epochs,
+            self.patience,
+            self.average_weights,
         )
         with progress_bar(f"Fitting {type(self).__name__}", len(members), self.verbose) as on_progress:
             trained = train(members, data, schedule, rng, joblib.effective_n_jobs(self.n_jobs), on_progress)

@@ -13,7 +13,7 @@ from cohorta.likelihood.censored import Mixture, Observation
 from cohorta.likelihood.columns import ColumnHeads
 from cohorta.likelihood.distributions import Family, find_families
 from cohorta.neural.blocks import over_blocks
-from cohorta.neural.layers import Architecture
+from cohorta.neural.layers import Architecture, Frozen
 from cohorta.neural.savae import SavaeNetwork, SavaeRows, TimeDecoder
 from cohorta.neural.vae import Encoder
 from cohorta.survival.base import own_rows
@@ -74,6 +74,7 @@ class SAVAE(NeuralModel):
         validation_parts: int | None = 6,
         learning_rate: float = 3e-3,
         weight_decay: float = 0.05,
+        fade_after: int | None = 2500,
         batch_size: int | Published = 128,
         max_epochs: int | Published = 500,
         patience: int = 7,
@@ -100,6 +101,7 @@ class SAVAE(NeuralModel):
         self.validation_parts = validation_parts
         self.learning_rate = learning_rate
         self.weight_decay = weight_decay
+        self.fade_after = fade_after
         self.batch_size = batch_size
         self.max_epochs = max_epochs
         self.patience = patience
@@ -128,6 +130,7 @@ class SAVAE(NeuralModel):
             "validation_parts": 5,
             "learning_rate": 1e-3,
             "weight_decay": 0.0,
+            "fade_after": None,
             "patience": 30,
             "average_weights": False,
         }
@@ -150,11 +153,11 @@ class SAVAE(NeuralModel):
         seen = jax.tree.map(lambda times: (times / self.time_unit_).astype(np.float32), seen)._replace(event=event)
 
         self.encoding_ = Encoding.learn(cohort.schema, cohort.matrix, self.scaling, self.missing_flags)
-        inputs = self._inputs(cohort.matrix)
+        inputs = self._inputs(cohort.matrix, missing=np.nan)
         width, latent = inputs.shape[1], self.latent_size
-        rows = SavaeRows(inputs, self.encoding_.observed(cohort.matrix, width), seen)
-        decoding = Architecture([self._setting("hidden_size")], self.activation, self.dropout, self.skip)
-        encoding = replace(decoding, dropout=self.dropout * self.encoder_dropout)
+        rows = SavaeRows(inputs, seen)
+        decoding = Architecture([self._setting("hidden_size")], self.activation, float(self.dropout), self.skip)
+        encoding = replace(decoding, dropout=decoding.dropout * self.encoder_dropout)
         heads = ColumnHeads.of(*self.encoding_.roles(), width)
 
         def build(rng: np.random.Generator) -> SavaeNetwork:
@@ -163,8 +166,8 @@ class SAVAE(NeuralModel):
                 replace(decoding, skip=False).build(latent, width, rng),
                 heads,
                 TimeDecoder.new(seen, families, int(self.components), latent, decoding, self.shared_decoder, rng),
-                float(self.kl_weight),
-                float(self.reconstruction_weight),
+                Frozen.of(self.kl_weight * self._fading(cohort)),
+                Frozen.of(self.reconstruction_weight * self._fading(cohort)),
             )
 
         rng = np.random.default_rng(self.random_state)

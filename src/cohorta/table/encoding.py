@@ -34,14 +34,14 @@ class Inputs:
     def width(self) -> int:
         return len(self.centre) + (self.missing_share is not None)
 
-    def fill(self, out: Floats, cells: Floats) -> None:
+    def fill(self, out: Floats, cells: Floats, missing: float) -> None:
         """Write the inputs for `cells` into `out` (rows, width)."""
         size, gaps = len(self.centre), np.isnan(cells)
         if self.knots is None:
             raw = cells[:, None] == self.scores
         else:
             raw = (np.interp(cells, self.knots, self.scores) if len(self.knots) else cells)[:, None]
-        out[:, :size] = np.where(gaps[:, None], 0.0, (raw - self.centre) / self.spread)
+        out[:, :size] = np.where(gaps[:, None], missing, (raw - self.centre) / self.spread)
         if self.missing_share is not None:
             out[:, size] = gaps - self.missing_share
 
@@ -62,12 +62,15 @@ class Encoding:
     def width(self) -> int:
         return sum(column.width for column in self.columns)
 
-    def apply(self, matrix: Floats, width: int | None = None) -> Floats:
-        """Inputs (rows, width) in float32, with zeros in any columns past our own width."""
+    def apply(self, matrix: Floats, width: int | None = None, missing: float = 0.0) -> Floats:
+        """Inputs (rows, width) in float32, with zeros in any columns past our own width.
+
+        `missing` stands in for a missing cell; its flag is always a number.
+        """
         out = np.zeros((len(matrix), width or self.width), dtype=np.float32)
         start = 0
         for index, column in enumerate(self.columns):
-            column.fill(out[:, start : start + column.width], matrix[:, index])
+            column.fill(out[:, start : start + column.width], matrix[:, index], missing)
             start += column.width
         return out
 
@@ -81,11 +84,6 @@ class Encoding:
             binary += [two_valued] * size + [False] * flag
             category += [index if size > 1 else -1] * size + [-1] * flag
         return (np.array(continuous, dtype=bool), np.array(binary, dtype=bool), np.array(category, dtype=np.int64))
-
-    def observed(self, matrix: Floats, width: int) -> Bools:
-        """(rows, width): whether the cell behind each input is present."""
-        present = np.repeat(~np.isnan(matrix), [column.width for column in self.columns], axis=1)
-        return np.pad(present, ((0, 0), (0, width - self.width)))
 
 
 def _learn(column: Column, cells: Floats, scaling: Scaling, missing_flags: bool) -> Inputs:

@@ -15,7 +15,7 @@ from cohorta.table.values import clean_text, label_key
 MAX_CAUSES = 30
 
 # In a column named like this, 1 or "yes" may well mean that no event was seen.
-_SUGGESTS_CENSORING = re.compile(r"cens\w*|cnsr|alive|living|surviv(ed|or|al|ing)|free|lost|vivo")
+_SUGGESTS_CENSORING = re.compile(r"cens\w*|cnsr|alive|living|surviv(ed|or|ing)|free|lost|vivo")
 
 
 def read_events(
@@ -76,7 +76,7 @@ def _assumed_censored(name: str, spelling: dict[str, str]) -> list[str]:
             f"Column {name!r} holds {quoted(spelling.values(), 31)}. Which of them means that no event was seen? "
             "Name it with `censored=`, or say `censored='none'` if nobody is censored."
         )
-    if any(map(_SUGGESTS_CENSORING.fullmatch, words(name))) and "status" not in words(name):
+    if any(map(_SUGGESTS_CENSORING.fullmatch, words(name))):
         no, yes = spelling.get(no, no), spelling.get(yes, yes)
         raise InputError(
             f"In a column named {name!r}, {yes} reads two ways. If {yes} means that the event happened, say "

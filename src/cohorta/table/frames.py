@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cohorta.errors import InputError, quoted
+from cohorta.table.values import label_key
 
 
 def as_frame(table: Any, names: list[str] | None = None) -> pd.DataFrame:
@@ -57,4 +58,4 @@ def find_column(table: pd.DataFrame, name: object) -> str:
 
 
 def _loose(name: str) -> str:
-    return " ".join(name.replace("_", " ").casefold().split())
+    return label_key(name.replace("_", " "))

@@ -145,7 +145,7 @@ def _infer(cells: pd.Series) -> Column:
     single = bool((present == present.iloc[0]).all())
     if single and not missing:
         return Column(name, "constant")
-    if is_free_text(cells):
+    if is_free_text(cells) and not values.spelled_as_date(present).any():
         return Column(name, "free text", missing)
     if values.is_text(cells) and not named_as_identifier(name):
         _refuse_mixed(present)
@@ -162,15 +162,19 @@ def _infer(cells: pd.Series) -> Column:
 def _refuse_mixed(text: pd.Series) -> None:
     """Measurements with a few words among them must not turn into a hundred categories."""
     distinct = pd.Series(text.unique())
-    for what, spelled in (("numbers", values.spelled_as_number), ("dates", values.spelled_as_date)):
-        fits = spelled(distinct)
-        if fits.sum() <= max(8, len(distinct) * 0.6) or distinct.str.fullmatch(r"\d+").all():
-            continue
-        cause = f"also {quoted(distinct[~fits][:3])}" if not fits.all() else "they fit no single spelling"
-        raise InputError(
-            f"Column {text.name!r} holds {what}, but {cause}. Correct or empty those cells, or leave the "
-            "column out. If its values are labels, say so with the category type (command: --categorical)."
-        )
+    if distinct.str.fullmatch(r"\d+").all():
+        return
+    for what, fits, fault in (
+        ("numbers", values.spelled_as_number(distinct), "they mix decimal points and commas"),
+        ("dates", values.spelled_as_date(distinct), "no one order of day and month fits them all"),
+        ("numbers", values.spelled_as_amount(distinct), f"with units, as in {quoted(distinct[:1])}"),
+    ):
+        if fits.sum() > max(8, len(distinct) * 0.6):
+            cause = fault if fits.all() else f"also {quoted(distinct[~fits][:3])}"
+            raise InputError(
+                f"Column {text.name!r} holds {what}, but {cause}. Correct or empty those cells, or leave the "
+                "column out. If its values are labels, give it the category type (in the command, --categorical)."
+            )
 
 
 def _category(cells: pd.Series) -> Column:

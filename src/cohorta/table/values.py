@@ -1,6 +1,7 @@
 """What a cell's text means: missing, a number, a date, true or false, or a label."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from datetime import date
 from typing import Any
@@ -57,7 +58,7 @@ def clean_text(column: pd.Series) -> pd.Series:
 
 def label_key(value: Any, fold_case: bool = True) -> str:
     """One spelling for labels that mean the same: 'Male ' and 'male'; 2, 2.0 and '2'; True, 'TRUE' and 1."""
-    text = " ".join(str(value).split())
+    text = unicodedata.normalize("NFC", " ".join(str(value).split()))
     folded = text.casefold()
     if folded in ("true", "false"):
         return "1" if folded == "true" else "0"
@@ -69,6 +70,12 @@ def label_key(value: Any, fold_case: bool = True) -> str:
 def spelled_as_number(text: pd.Series) -> pd.Series:
     """Which cells are numbers, with either decimal mark."""
     return text.str.fullmatch(f"(?:{_NUMBER['.']}|{_NUMBER[',']})")
+
+
+def spelled_as_amount(text: pd.Series) -> pd.Series:
+    """Which cells are numbers with a unit or a currency, such as '72 kg', '45%' or '$1,200'."""
+    number = f"(?:{_NUMBER['.']}|{_NUMBER[',']})"
+    return text.str.fullmatch(f"(?:[$€£] ?{number}|{number}(?: ?[%$€£]| ?[^ 0-9.,-][^ ]{{1,9}}| [^ 0-9]))")
 
 
 def spelled_as_date(text: pd.Series) -> pd.Series:
