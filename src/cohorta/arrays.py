@@ -16,3 +16,8 @@ def row_blocks(rows: int, cells_per_row: int) -> Iterator[slice]:
     """Consecutive slices of `rows`, each of about 16 MB in float64. No rows give one empty slice."""
     size = max(1, _CELLS_PER_BLOCK // max(1, cells_per_row))
     return (slice(start, start + size) for start in range(0, max(rows, 1), size))
+
+
+def own_rows(values: Floats, rows: slice | Ints) -> Floats:
+    """Some rows' part of an array that has a row per patient, or one row for all."""
+    return values if len(values) == 1 else values[rows]

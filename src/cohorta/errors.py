@@ -5,10 +5,13 @@ A message writes an option as `name=` or `name=value`, in backticks. The command
 
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 _PACKAGE = str(Path(__file__).parent)
+_QUIET = ContextVar("quiet", default=False)
 
 
 class CohortaError(Exception):
@@ -37,10 +40,22 @@ class CohortaWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Issue a `CohortaWarning` that points at the user's line, not ours."""
+    if _QUIET.get():
+        return
     frame, level = sys._getframe(), 1
     while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, CohortaWarning, stacklevel=level)
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """No warnings from this thread, for inner fits whose notes would repeat the outer one's or mean nothing."""
+    token = _QUIET.set(True)
+    try:
+        yield
+    finally:
+        _QUIET.reset(token)
 
 
 def quoted(names: Iterable[object], most: int = 8) -> str:

@@ -37,6 +37,8 @@ POSITIVE = number("a number above 0", lambda value: value > 0)
 NOT_NEGATIVE = number("a number from 0 up", lambda value: value >= 0)
 SHARE = number("a number from 0 to below 1", lambda value: 0 <= value < 1)
 FLAG = Rule("True or False", lambda value: isinstance(value, bool | np.bool_))
+NAME = Rule("a column's name, or None", lambda value: isinstance(value, str | None))
+NAMES = Rule("a name, a list, or None", lambda value: isinstance(value, str | list | tuple | None))
 SEED = whole(0, 2**64 - 1) | one_of(None)
 JOBS = whole(1, 4096) | Rule("-1 for every core", lambda value: isinstance(value, Integral) and value == -1)
 

@@ -59,7 +59,7 @@ def test_columns_can_be_chosen_and_a_leak_stops_the_fit(run):
         (FIT + " --covariates etime", 2, "part of the outcome"),
         (FIT + " --model oak", 2, "no model 'oak'"),
         (FIT + " --set members=0", 2, "members must be"),
-        (FIT + " --set leaves=3", 2, "--set takes"),
+        (FIT + " --set leaves=3", 2, "no setting 'leaves'"),
         (FIT + " --colour", 2, "--colour"),
         (FIT.replace("m.cohorta", "no/m"), 4, "does not exist"),
         (FIT.replace("m.cohorta", "{data}/clinical/mgus2.csv"), 2, "already read"),

@@ -11,6 +11,8 @@ import platformdirs
 
 from cohorta import __version__
 from cohorta.cli import console
+from cohorta.cli.compare import compare
+from cohorta.cli.curves import curves
 from cohorta.cli.demo import demo
 from cohorta.cli.fit import fit
 from cohorta.cli.predict import predict
@@ -29,7 +31,9 @@ app = cyclopts.App(
 )
 app.command(fit, sort_key=0)
 app.command(predict, sort_key=1)
-app.command(demo, sort_key=2)
+app.command(curves, sort_key=2)
+app.command(compare, sort_key=3)
+app.command(demo, sort_key=9)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

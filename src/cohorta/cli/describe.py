@@ -1,6 +1,7 @@
 """Saying how a table and its outcome were read."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
 import pandas as pd
 
@@ -11,6 +12,13 @@ from cohorta.table.outcome import as_outcome
 from cohorta.table.schema import Column
 
 _MOST_COLUMNS = 60
+
+
+def describe_table(file: Path, y: pd.DataFrame, cohort: Cohort, all_names: Iterable[str]) -> None:
+    say(f"Read {counted(len(cohort), 'row')} from {file}.")
+    say()
+    describe_outcome(y)
+    _describe_columns(cohort, all_names)
 
 
 def describe_outcome(y: pd.DataFrame) -> None:
@@ -29,7 +37,7 @@ def describe_outcome(y: pd.DataFrame) -> None:
     say()
 
 
-def describe_columns(cohort: Cohort, all_names: Iterable[str]) -> None:
+def _describe_columns(cohort: Cohort, all_names: Iterable[str]) -> None:
     read = {column.name: column for column in cohort.schema.columns}
     names = [name for name in all_names if name not in cohort.outcome.columns.values()]
     # In a wide table, plain numbers are only counted.
@@ -44,7 +52,7 @@ def describe_columns(cohort: Cohort, all_names: Iterable[str]) -> None:
     if plain:
         say(f"  and {len(plain):,} more that are numbers or were not chosen")
     if cohort.patient_count < len(cohort):
-        say(f"An identifier repeats: splits keep the rows of each of {cohort.patient_count:,} patients together.")
+        say(f"Splits keep the rows of each of {cohort.patient_count:,} patients or groups together.")
     say()
 
 

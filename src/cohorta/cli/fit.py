@@ -1,13 +1,21 @@
 """`cohorta fit`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
 from cohorta.cli.console import say, say_table
-from cohorta.cli.options import ANY_COLUMNS, ANY_FILE, ColumnOptions, OutcomeOptions, ReadingOptions
-from cohorta.errors import InputError, counted
+from cohorta.cli.options import (
+    ANY_COLUMNS,
+    ANY_FILE,
+    NO_REGRESSION,
+    ColumnOptions,
+    OutcomeOptions,
+    ReadingOptions,
+    RegressionOptions,
+)
+from cohorta.errors import FitError, InputError, counted
 from cohorta.files import check_outputs
 
 if TYPE_CHECKING:
@@ -26,6 +34,7 @@ def fit(
     seed: int = 0,
     score: Annotated[bool, Parameter(negative="--no-score")] = True,
     columns: ColumnOptions = ANY_COLUMNS,
+    regression: RegressionOptions = NO_REGRESSION,
     reading: ReadingOptions = ANY_FILE,
 ) -> None:
     """Learn a survival model from a table, score it on held-out rows, and save it.
@@ -33,30 +42,53 @@ def fit(
     Args:
         file: The patient table, as CSV.
         out: Where to save the model.
-        model: savae (the default) or savae-thesis.
+        model: savae (the default), savae-thesis, cox, coxnet, fine-gray, aft, parametric-ph, deepsurv, deephit,
+            nnet-survival, forest, boosting or blend.
         settings: Change one of the model's settings. May be repeated.
         seed: The seed of every random choice; 0 by default.
         score: Whether to score on held-out rows, which takes up to five more fits.
     """
-    check_outputs([out], [file])
-    from cohorta.cli import describe, inputs
+    check_outputs([out, regression.summary, regression.forest], [file])
+    from cohorta.cli import describe, inputs, model_names
+    from cohorta.survival.regression import RegressionModel
 
     cells = inputs.open_file(file, reading)
     y = inputs.read_outcome(cells, outcome, reading)
-    estimator = inputs.build_model(model, settings, seed)
-    cohort = inputs.read_cohort(cells, y, columns, reading)
-    inputs.refuse_leaks(cohort, inputs.named_columns(cells, columns.keep))
+    estimator = model_names.build_model(
+        model, _regression_settings(regression) | model_names.parse_settings(settings), seed
+    )
+    if (regression.summary or regression.forest) and not isinstance(estimator, RegressionModel):
+        raise InputError(f"The model {model} has no coefficients for --summary or --forest. Try --model cox.")
+    if regression.forest is not None:
+        from cohorta.report.figures import check_format
 
-    say(f"Read {counted(len(cohort), 'row')} from {file}.")
-    say()
-    describe.describe_outcome(y)
-    describe.describe_columns(cohort, cells.text.columns)
+        check_format(regression.forest)
+    cohort = inputs.read_cohort(cells, y, columns, reading, estimator.reserved_columns(cells.text))
+    inputs.refuse_leaks(cohort, inputs.named_columns(cells, columns.keep))
+    describe.describe_table(file, y, cohort, cells.text.columns)
     del cells
+
     estimator.fit_cohort(cohort)
+    if isinstance(estimator, RegressionModel):
+        from cohorta.cli.coefficients import report_regression
+
+        report_regression(estimator, cohort, regression.summary, regression.forest)
     if score:
         _report_scores(estimator, cohort, seed)
     estimator.save(out)
-    say(f"Saved {type(estimator).__name__}, fitted on all {counted(len(cohort), 'row')}, to {out}.")
+    rows = len(cohort) - getattr(estimator, "rows_left_out_", 0)
+    say(f"Saved {type(estimator).__name__}, fitted on {counted(rows, 'row')}, to {out}.")
+
+
+def _regression_settings(options: RegressionOptions) -> dict[str, Any]:
+    from cohorta.cli.inputs import listed
+    from cohorta.cli.model_names import pairs
+
+    given = {name: getattr(options, name) for name in ("missing", "penalty", "weights", "cluster", "frailty")}
+    given |= {name: listed(getattr(options, name)) for name in ("splines", "interactions", "strata")}
+    return {
+        name: value for name, value in (given | {"reference": pairs(options.reference, "--reference")}).items() if value
+    }
 
 
 def _report_scores(model: "SurvivalModel", cohort: "Cohort", seed: int) -> None:
@@ -64,7 +96,7 @@ def _report_scores(model: "SurvivalModel", cohort: "Cohort", seed: int) -> None:
 
     try:
         scores = held_out_scores(model, cohort, seed)
-    except InputError as error:
+    except (InputError, FitError) as error:
         say(f"Not scored. {error}")
         return
     y = cohort.outcome

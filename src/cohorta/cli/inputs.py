@@ -1,13 +1,10 @@
-"""From a command's file and options to a checked cohort and a model to fit."""
+"""From a command's file and options to a checked cohort."""
 
-import json
 from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-import cohorta
 from cohorta.cli.options import ColumnOptions, OutcomeOptions, ReadingOptions
 from cohorta.errors import InputError, quoted
 from cohorta.table.cohort import Cohort
@@ -15,12 +12,6 @@ from cohorta.table.frames import find_columns
 from cohorta.table.identifiers import is_identifier
 from cohorta.table.outcome import outcome
 from cohorta.table.read import Cells, read_cells
-
-if TYPE_CHECKING:
-    from cohorta.survival.base import SurvivalModel
-
-# Each name for --model: a class in `cohorta`, and the method that builds it if that is not the class itself.
-MODELS = {"savae": "SAVAE", "savae-thesis": "SAVAE.thesis"}
 
 
 def listed(values: Iterable[str], whole: Collection[str] = ()) -> list[str]:
@@ -33,13 +24,17 @@ def open_file(file: Path, reading: ReadingOptions) -> Cells:
     return read_cells(file, reading.encoding, reading.separator)
 
 
+def typed(cells: Cells, columns: list[str], reading: ReadingOptions) -> pd.DataFrame:
+    return cells.typed(columns, decimal=reading.decimal, dayfirst=reading.dayfirst)
+
+
 def named_columns(cells: Cells, names: Iterable[str]) -> list[str]:
     return find_columns(cells.text, listed(names, cells.text.columns))
 
 
 def read_outcome(cells: Cells, named: OutcomeOptions, reading: ReadingOptions) -> pd.DataFrame:
     sources = find_columns(cells.text, filter(None, (named.time, named.event, named.entry, named.upper)))
-    table = cells.typed(sources, decimal=reading.decimal, dayfirst=reading.dayfirst)
+    table = typed(cells, sources, reading)
     labels = set(cells.text[sources[1]].unique()) if named.event else set()
     censored, causes = (listed(values, labels) or None for values in (named.censored, named.causes))
     return outcome(table, named.time, named.event, censored, causes=causes, entry=named.entry, upper=named.upper)
@@ -59,7 +54,7 @@ def read_cohort(
         raise InputError(f"Column {quoted(outcomes)} is part of the outcome, so it cannot be a covariate.")
     wanted = [name for name in cells.text if name not in skipped and (not covariates or name in covariates)]
     wanted += [name for name in reserved if name not in wanted]
-    table = cells.typed(wanted, decimal=reading.decimal, dayfirst=reading.dayfirst)
+    table = typed(cells, wanted, reading)
     table = table.astype({name: "category" for name in categorical if name in table})
     others = cells.text.columns.difference([*wanted, *skipped], sort=False)
     table = table.join(cells.text[[name for name in others if is_identifier(cells.text[name], by_name_only=True)]])
@@ -84,27 +79,3 @@ def refuse_leaks(cohort: Cohort, kept: Collection[str]) -> None:
             f"{reasons} Leave it out with --exclude {names} or, if it is really known when follow-up begins, "
             f"say --keep {names}."
         )
-
-
-def build_model(name: str, settings: Iterable[str], seed: int) -> "SurvivalModel":
-    """`settings` are NAME=VALUE, where a value is JSON or else plain text."""
-    if name.lower() not in MODELS:
-        raise InputError(f"There is no model {name!r}. Choose from {', '.join(MODELS)}.")
-    class_name, _, preset = MODELS[name.lower()].partition(".")
-    cls = getattr(cohorta, class_name)
-    model = getattr(cls, preset)() if preset else cls()
-    known = model.get_params(deep=False)
-    changes = {"random_state": seed} if "random_state" in known else {}
-    for setting in settings:
-        key, equals, value = setting.partition("=")
-        if not equals or (key := key.strip().replace("-", "_")) not in known:
-            raise InputError(f"--set takes NAME=VALUE, not {setting!r}. The names for {name} are {', '.join(known)}.")
-        changes[key] = _value(value.strip())
-    return model.set_params(**changes)
-
-
-def _value(text: str) -> Any:
-    try:
-        return json.loads({"True": "true", "False": "false", "None": "null", "none": "null"}.get(text, text))
-    except ValueError:
-        return [_value(part) for part in listed([text])] if "," in text else text

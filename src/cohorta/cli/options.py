@@ -1,13 +1,15 @@
 """Groups of options that several commands share."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Group, Parameter
 
 OUTCOME = Group("Outcome", sort_key=1)
 COLUMNS = Group("Columns", sort_key=2)
-READING = Group("Reading the file", sort_key=3)
+REGRESSION = Group("Regression models", sort_key=3)
+READING = Group("Reading the file", sort_key=4)
 
 Names = Annotated[tuple[str, ...], Parameter(metavar="A,B")]
 
@@ -42,6 +44,33 @@ class ColumnOptions:
     "Read these columns as labels, even where they hold numbers."
 
 
+@Parameter(name="*", group=REGRESSION)
+@dataclass(frozen=True, kw_only=True)
+class RegressionOptions:
+    summary: Path | None = None
+    "Write the coefficients to this CSV file."
+    forest: Path | None = None
+    "Draw a forest plot, to a .png, .svg or .pdf file."
+    reference: Annotated[tuple[str, ...], Parameter(metavar="COLUMN=LEVEL")] = ()
+    "A category's reference level. May be repeated."
+    splines: Names = ()
+    "Columns whose effect may bend."
+    interactions: Annotated[tuple[str, ...], Parameter(metavar="A:B,C:D")] = ()
+    "Columns whose effects depend on each other."
+    missing: str | None = None
+    "`impute` (the default), or `complete` to leave out rows with a missing cell."
+    penalty: float | None = None
+    "Cox: a ridge penalty, such as 0.01."
+    strata: Names = ()
+    "Cox: columns whose groups each have their own baseline hazard."
+    weights: str | None = None
+    "Cox: the column of case weights."
+    cluster: str | None = None
+    "Cox: the column of related rows, for robust standard errors."
+    frailty: str | None = None
+    "Cox: the column of groups that share a frailty."
+
+
 @Parameter(name="*", group=READING)
 @dataclass(frozen=True, kw_only=True)
 class ReadingOptions:
@@ -56,4 +85,5 @@ class ReadingOptions:
 
 
 ANY_COLUMNS = ColumnOptions()
+NO_REGRESSION = RegressionOptions()
 ANY_FILE = ReadingOptions()

@@ -22,7 +22,7 @@ def predict(
     out: Path | None = None,
     plot: Path | None = None,
     identifiers: Annotated[Names, Parameter(name="--id")] = (),
-    show: Names = ("survival", "incidence"),
+    show: Names = (),
     given: str | None = None,
     extrapolate: bool = False,
     reading: ReadingOptions = ANY_FILE,
@@ -36,7 +36,8 @@ def predict(
         out: Where to write the CSV. By default, to standard output.
         plot: Also draw the curves, to a .png, .svg or .pdf file.
         identifiers: Columns to copy into the output. By default, the identifiers, or else the row number.
-        show: Any of survival, incidence, hazard, cumulative-hazard, density, restricted-mean, median and risk.
+        show: What to write: survival and incidence (the default), hazard, cumulative-hazard, density,
+            restricted-mean, median or risk.
         given: A time, or a column of times, at which the patients are known to be event-free.
         extrapolate: Allow times past the follow-up that the model learned from.
     """

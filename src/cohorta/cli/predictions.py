@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cohorta.arrays import Floats
+from cohorta.cli.inputs import typed
 from cohorta.cli.options import ReadingOptions
 from cohorta.errors import InputError, quoted
 from cohorta.survival.base import SurvivalModel
@@ -59,7 +60,7 @@ class Request:
             )
         given_column = None if given is None or given.replace(".", "", 1).isdigit() else find_column(cells.text, given)
         needed = find_columns(cells.text, model.required_columns_) + ([given_column] if given_column else [])
-        patients = cells.typed(needed, decimal=reading.decimal, dayfirst=reading.dayfirst)
+        patients = typed(cells, needed, reading)
         if given is None:
             return cls(model, patients, asked, None, extrapolate)
         known = as_times(as_numbers(patients[given_column]) if given_column else given, "given")
@@ -67,6 +68,7 @@ class Request:
 
     def table(self, labels: pd.DataFrame, show: list[str]) -> pd.DataFrame:
         quantities = [name.lower().replace("-", "_") for name in show]
+        quantities = quantities or ["survival"] * self.model.gives_survival_ + ["incidence"]
         if unknown := [name for name in quantities if name not in _QUANTITIES]:
             raise InputError(f"`show=` does not know {quoted(unknown)}. Choose from {', '.join(_QUANTITIES)}.")
         if self.given is not None and not set(quantities) <= {"survival", "incidence"}:
@@ -110,7 +112,7 @@ class Request:
         if len(model.causes_) == 1:
             panels = {"Survival": 1 - incidence[:, 0]}
         else:
-            panels = {"Free of every event": model.predict_survival(patients, times, given=given)}
+            panels = {"Free of every event": 1 - incidence.sum(axis=1)} if model.gives_survival_ else {}
             event = model.outcome_columns_.get("event", "event")
             panels |= {f"Incidence of {event} = {label}": incidence[:, i] for i, label in enumerate(model.causes_)}
         names = [f"{labels.columns[0]} {label}"[:30] for label in labels.iloc[rows, 0]]

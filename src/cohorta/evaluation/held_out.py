@@ -1,56 +1,20 @@
-"""Predicting rows with a model that never saw them, on a time grid where the predictions can be scored."""
+"""One model's accuracy on rows that it did not train on."""
 
-import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
-from cohorta.arrays import Bools, Floats
-from cohorta.errors import CohortaWarning, InputError
+from cohorta.errors import InputError
 from cohorta.metrics.brier import brier_summary, trapezoid_shares
 from cohorta.metrics.c_index import antolini_counts, share
 from cohorta.survival.base import SurvivalModel
+from cohorta.survival.out_of_fold import Scoring, predict_held_out
 from cohorta.table.cohort import Cohort, deal_folds
-from cohorta.table.outcome import Outcome
 
-_GRID_STEPS = 50
 _FOLDS = 5
 # Folds are scored one by one until this many events have been held out.
 _ENOUGH_EVENTS = 400
-
-
-@dataclass(frozen=True)
-class Scoring:
-    """The outcome as the metrics need it, and `times` up to the 90th percentile of its follow-up.
-
-    With delayed entry, time counts from each row's entry. An interval-censored event stands at its midpoint.
-    """
-
-    outcome: Outcome
-    times: Floats
-
-    @classmethod
-    def of(cls, y: Outcome) -> "Scoring":
-        time = (y.time + y.end) / 2 - (0 if y.entry is None else y.entry)
-        # A study that stops everyone at one time leaves nobody to stand for the survivors at that time itself.
-        horizon = min(np.quantile(time, 0.9), time.max() * (1 - 1e-3))
-        if horizon <= 0:
-            raise InputError("The follow-up is too short to score a model: nine in ten times are 0.")
-        return cls(replace(y, time=time, entry=None, upper=None), np.linspace(0, horizon, _GRID_STEPS + 1)[1:])
-
-
-def predict_held_out(model: SurvivalModel, cohort: Cohort, held: Bools, times: Floats) -> Floats:
-    """Incidence (held rows, causes, times) from a copy of `model` fitted on the other rows."""
-    y = cohort.outcome
-    table = cohort.table.drop(columns=cohort.schema.names("identifier", "free text", "outcome"))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", CohortaWarning)  # A part of a table lacks some labels and late times.
-        fitted = clone(model).fit(table[~held], y[~held], groups=cohort.patients[~held])
-        if y.entry is None:
-            return fitted.predict_incidence(table[held], times)
-        return fitted.predict_incidence(table[held], y.entry[held, None] + times, given=y.entry[held])
 
 
 @dataclass(frozen=True)

@@ -49,8 +49,13 @@ def antolini_concordance(y: Any, incidence: Any, times: Any, *, cause: int | str
     return share(antolini_counts(outcome, curves(incidence, len(outcome), times, cause), times, cause))
 
 
-def antolini_counts(outcome: Outcome, risk: Floats, times: Floats, cause: int) -> Floats:
-    """How many pairs are concordant, tied in risk, and comparable."""
+def antolini_counts(
+    outcome: Outcome, risk: Floats, times: Floats, cause: int, censoring: Censoring | None = None
+) -> Floats:
+    """How many pairs are concordant, tied in risk, and comparable.
+
+    With `censoring`, each patient in a pair is weighted by their own chance of being followed into its period.
+    """
     order = np.argsort(times)
     period = np.searchsorted(times[order], outcome.time)
     competing = (outcome.event > 0) & (outcome.event != cause)
@@ -61,9 +66,14 @@ def antolini_counts(outcome: Outcome, risk: Floats, times: Floats, cause: int) -
         entered = np.full(len(outcome), -1) if outcome.entry is None else np.searchsorted(times[order], outcome.entry)
         near = now | (entered == step)
         far = ~near & (entered < step) & ((period > step) | competing)
-        counts += _Pairs.of(outcome[near], cause, float(times[order[step]])).by_case(score[near]).sum(axis=1)
-        cases = score[now & (outcome.event == cause)]
-        counts += np.append(weight_below(score[far], np.ones(far.sum()), cases).sum(axis=1), len(cases) * far.sum())
+        weight = np.ones(len(outcome))
+        if censoring is not None and step:
+            weight = 1 / censoring.at(np.minimum(outcome.time, times[order[step - 1]]), before=True)
+        pairs = _Pairs.of(outcome[near], cause, float(times[order[step]]), row_weight=weight[near])
+        counts += pairs.by_case(score[near]).sum(axis=1)
+        cases = now & (outcome.event == cause)
+        outranked = weight_below(score[far], weight[far], score[cases])
+        counts += np.append(outranked @ weight[cases], weight[cases].sum() * weight[far].sum())
     return counts
 
 
@@ -102,11 +112,18 @@ class _Pairs:
     sets: list[_PairSet]
 
     @classmethod
-    def of(cls, y: Outcome, cause: int, horizon: float | None, censoring: Censoring | None = None) -> "_Pairs":
+    def of(
+        cls,
+        y: Outcome,
+        cause: int,
+        horizon: float | None,
+        censoring: Censoring | None = None,
+        row_weight: Floats | None = None,
+    ) -> "_Pairs":
         cases = (y.event == cause) & (y.time <= (np.inf if horizon is None else horizon))
         time, weight = y.time[cases], np.ones(len(y))
         if censoring is not None and cases.any():
-            censoring.require_usable(y, time.max(), before=True)
+            censoring.require_usable(time.max(), before=True)
             np.divide(1, censoring.at(y.time, before=True), out=weight, where=y.time <= time.max())
         competing = (y.event > 0) & (y.event != cause)
         free_until = np.where(y.event == 0, np.nextafter(y.time, np.inf), y.time)
@@ -115,6 +132,8 @@ class _Pairs:
             sets.append((-time, weight[cases], np.nextafter(-y.time, np.inf), weight * competing))
         if y.entry is not None:  # Take away those who had not yet entered.
             sets.append((time, weight[cases], np.where(y.entry > 0, np.nextafter(y.entry, np.inf), 0), -weight))
+        if row_weight is not None:
+            sets = [(key, own * row_weight[cases], row_key, other * row_weight) for key, own, row_key, other in sets]
         return cls(cases, sets)
 
     def by_case(self, score: Floats) -> Floats:

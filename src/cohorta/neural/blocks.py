@@ -10,20 +10,18 @@ from typing import Any
 import jax
 import numpy as np
 
-_BLOCK_ROWS = 256
 
-
-def over_blocks(function: Callable[..., Any], shared: Any, rows: Any) -> Any:
+def over_blocks(function: Callable[..., Any], shared: Any, rows: Any, block_rows: int = 256) -> Any:
     """`function(shared, block)` for each block of `rows`, joined. Both are trees of arrays, as is the result."""
     count = len(jax.tree.leaves(rows)[0])
 
     def block(start: int) -> Any:
-        index = np.minimum(np.arange(start, start + _BLOCK_ROWS), count - 1)
+        index = np.minimum(np.arange(start, start + block_rows), count - 1)
         return jax.tree.map(lambda array: _widened(array[index]), rows)
 
     with jax.enable_x64(True):
         shared = jax.device_put(jax.tree.map(_widened, shared))
-        results = [function(shared, block(start)) for start in range(0, count, _BLOCK_ROWS)]
+        results = [function(shared, block(start)) for start in range(0, count, block_rows)]
         return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *results)
 
 

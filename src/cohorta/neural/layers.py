@@ -53,10 +53,10 @@ class Linear(eqx.Module):
     bias: Float[Array, " outputs"]
 
     @classmethod
-    def new(cls, inputs: int, outputs: int, rng: np.random.Generator, padded: int = 0) -> "Linear":
-        """Uniform weights within 1 / sqrt(inputs), and zero weights for padding up to `padded` inputs."""
+    def new(cls, inputs: int, outputs: int, rng: np.random.Generator, padded: int = 0, size: float = 1.0) -> "Linear":
+        """Uniform weights within size / sqrt(inputs), and zero weights for padding up to `padded` inputs."""
         weight = np.zeros((max(inputs, padded), outputs), np.float32)
-        weight[:inputs] = rng.uniform(-1, 1, (inputs, outputs)) / max(inputs, 1) ** 0.5
+        weight[:inputs] = rng.uniform(-size, size, (inputs, outputs)) / max(inputs, 1) ** 0.5
         return cls(jnp.asarray(weight), jnp.asarray(np.zeros(outputs, np.float32)))
 
     def __call__(self, x: Float[Array, "batch inputs"]) -> Float[Array, "batch outputs"]:
@@ -91,8 +91,11 @@ class Architecture:
     dropout: float
     skip: bool
 
-    def build(self, inputs: int, outputs: int, rng: np.random.Generator, padded: int = 0) -> Mlp:
-        sizes = enumerate(pairwise([inputs, *self.hidden, outputs]))
-        layers = tuple(Linear.new(a, b, rng, 0 if depth else padded) for depth, (a, b) in sizes)
-        skip = Linear.new(inputs, outputs, rng, padded) if self.skip else None
+    def build(self, inputs: int, outputs: int, rng: np.random.Generator, padded: int = 0, start: float = 1.0) -> Mlp:
+        """`start` scales the weights that lead straight to the outputs."""
+        layers = tuple(
+            Linear.new(a, b, rng, 0 if depth else padded, start if depth == len(self.hidden) else 1.0)
+            for depth, (a, b) in enumerate(pairwise([inputs, *self.hidden, outputs]))
+        )
+        skip = Linear.new(inputs, outputs, rng, padded, start) if self.skip else None
         return Mlp(layers, skip, self.activation, float(self.dropout))

@@ -141,10 +141,7 @@ class _Run:
     def __init__(self, member: Member, data: Any, pool: Array, schedule: Schedule, rng: np.random.Generator) -> None:
         self.schedule, self.rng = schedule, rng
         held = rng.permutation(member.validation)
-        held, self.rows = (
-            np.sort(held[:_MAX_VALIDATION_ROWS]),
-            np.append(member.training, held[_MAX_VALIDATION_ROWS:]),
-        )
+        held, self.rows = (held[:_MAX_VALIDATION_ROWS], np.append(member.training, held[_MAX_VALIDATION_ROWS:]))
         self.epoch_steps = max(_MIN_EPOCH_STEPS, math.ceil(len(self.rows) / schedule.batch_size))
         self.layout, weights, fixed = Layout.flatten(member.network)
         optimiser = jax.tree.map(lambda like: np.zeros(like.shape, like.dtype), jax.eval_shape(_ADAM.init, weights))

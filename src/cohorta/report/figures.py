@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
@@ -45,5 +45,10 @@ def check_format(path: PathLike) -> str:
 
 def save_figure(figure: Figure, path: PathLike) -> None:
     kind = check_format(path)
-    with mpl.rc_context(_STYLE), atomic_write(path) as file:
+    with atomic_write(path) as file:
+        write_figure(figure, file, kind)
+
+
+def write_figure(figure: Figure, file: BinaryIO, kind: str) -> None:
+    with mpl.rc_context(_STYLE):
         figure.savefig(file, format=kind, dpi=200)

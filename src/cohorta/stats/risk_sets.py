@@ -57,6 +57,11 @@ class RiskTable:
         return np.cumprod(1 - self.censored / np.maximum(self.at_risk_of_censoring, 1))
 
 
+def at_risk_at(y: Outcome, times: Floats) -> Ints:
+    every = np.union1d(y.time, times)
+    return RiskTable.of(y, every).at_risk[np.searchsorted(every, times)]
+
+
 def entry_position(times: Floats, entry: Floats) -> Ints:
     """The first of `times` at which each row is at risk."""
     return np.where(entry > 0, np.searchsorted(times, entry, "right"), 0)

@@ -2,17 +2,17 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from cohorta import store
-from cohorta.arrays import Floats, row_blocks
+from cohorta.arrays import Floats, own_rows, row_blocks
 from cohorta.errors import CohortaError, InputError, warn
 from cohorta.files import PathLike
 from cohorta.metrics import concordance
@@ -65,9 +65,17 @@ class SurvivalModel(BaseEstimator, ABC):
         """What `_states` needs to know of each patient, one row each."""
         return self.schema_.read(table)
 
-    def _reserved_columns(self, table: pd.DataFrame) -> list[str]:
+    def reserved_columns(self, table: pd.DataFrame) -> list[str]:
         """Columns that have a role other than covariate."""
         return []
+
+    if TYPE_CHECKING:  # The settings are attributes, typed in each constructor's signature.
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's `locals()` as attributes, unchanged, as scikit-learn requires."""
+        self.__dict__.update({name: value for name, value in arguments.items() if name not in ("self", "__class__")})
 
     def _steps(self) -> Floats | None:
         """The times at which the curves jump, or None if they are continuous."""
@@ -79,7 +87,7 @@ class SurvivalModel(BaseEstimator, ABC):
         `groups` says which rows belong to one patient, so that they stay together in any internal split. By
         default a repeating identifier in `X` does.
         """
-        cohort = Cohort.read(X, y, groups, self._reserved_columns)
+        cohort = Cohort.read(X, y, groups, self.reserved_columns)
         cohort.schema.report()
         return self.fit_cohort(cohort)
 
@@ -124,7 +132,7 @@ class SurvivalModel(BaseEstimator, ABC):
 
     def predict_median(self, X: Any, *, extrapolate: bool = False) -> Floats:
         """The first time at which survival is one half or less; infinite if that is not within follow-up."""
-        features, steps = self._read(X), self._steps()
+        features, steps = self._read(X, for_survival=True), self._steps()
         end = self.follow_up_[1] * (1e6 if extrapolate else 1)
 
         def medians(rows: slice) -> Floats:
@@ -134,7 +142,7 @@ class SurvivalModel(BaseEstimator, ABC):
 
     def predict_restricted_mean(self, X: Any, horizon: float) -> Floats:
         """The expected event-free time up to `horizon`: the area under each survival curve."""
-        features = self._read(X)
+        features = self._read(X, for_survival=True)
         nodes, weights = summaries.quadrature(self._checked(as_times(horizon, "horizon")).item(), self._steps())
         return self._in_blocks(features, len(nodes), lambda rows: self._survival(features[rows], nodes[None]) @ weights)
 
@@ -148,6 +156,17 @@ class SurvivalModel(BaseEstimator, ABC):
         """Write the model, for `cohorta.load`. The file holds no patient's row."""
         self._require_fitted()
         store.save(self, path)
+
+    def with_defaults(self, random_state: int | None, n_jobs: int) -> Self:
+        """An unfitted copy for inner fits: it takes these values, and shows no progress, unless it says otherwise."""
+        own, unset = self.get_params(deep=False), {"random_state": None, "n_jobs": -1, "verbose": None}
+        given = {"random_state": random_state, "n_jobs": n_jobs, "verbose": False}
+        return clone(self).set_params(**{name: given[name] for name in given if own.get(name, ...) == unset[name]})
+
+    @property
+    def gives_survival_(self) -> bool:
+        """Whether the incidences leave a meaningful probability of no event."""
+        return True
 
     @property
     def required_columns_(self) -> list[str]:
@@ -172,8 +191,12 @@ class SurvivalModel(BaseEstimator, ABC):
         if not hasattr(self, "schema_"):
             raise UnfittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
-    def _read(self, X: Any) -> Floats:
+    def _read(self, X: Any, for_survival: bool = False) -> Floats:
         self._require_fitted()
+        if for_survival and not self.gives_survival_:
+            raise InputError(
+                f"With several causes, {type(self).__name__} gives only each cause's incidence from time 0."
+            )
         table = self.schema_.frame(X)
         if not len(table):
             raise InputError("The table has no rows to predict for.")
@@ -205,11 +228,11 @@ class SurvivalModel(BaseEstimator, ABC):
         return self._checked(as_times(times))[None]
 
     def _in_blocks(self, features: Floats, times: int, predict: Callable[[slice], Floats]) -> Floats:
-        cells = features.shape[1] + (times + 64) * (1 + len(self.causes_))
+        cells = features.shape[1] + (times + 128) * (1 + len(self.causes_))
         return np.concatenate([predict(rows) for rows in row_blocks(len(features), cells)])
 
     def _predict_states(self, X: Any, times: Any, given: Any, which: int | slice) -> Floats:
-        features = self._read(X)
+        features = self._read(X, for_survival=which == 0 or given is not None)
         grid = self._time_grid(times, len(features))
         start = None if given is None else self._checked(as_times(given, "given"))[:, None]
         if start is not None and len(start) not in (1, len(features)):
@@ -222,6 +245,7 @@ class SurvivalModel(BaseEstimator, ABC):
         return self._in_blocks(features, grid.shape[1], states)
 
 
-def own_rows(values: Floats, rows: slice) -> Floats:
-    """A block's part of an array that has a row per patient, or one row for all."""
-    return values if len(values) == 1 else values[rows]
+def distinct_names(models: Sequence[object]) -> list[str]:
+    """Each model's class name, numbered where it repeats."""
+    names = [type(model).__name__ for model in models]
+    return [name if names.count(name) == 1 else f"{name} {names[: i + 1].count(name)}" for i, name in enumerate(names)]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
+import jax
 import joblib
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import pandas as pd
 from cohorta import settings
 from cohorta.arrays import Floats, Ints
 from cohorta.errors import InputError
+from cohorta.neural.blocks import over_blocks
 from cohorta.neural.layers import ACTIVATIONS, padded_width
 from cohorta.neural.training import Member, Network, Schedule, train
 from cohorta.report.progress import progress_bar
@@ -17,6 +19,8 @@ from cohorta.survival.base import SurvivalModel
 from cohorta.table.cohort import Cohort, deal_folds
 from cohorta.table.encoding import Encoding
 from cohorta.table.outcome import Outcome
+
+_call = jax.jit(lambda network, inputs: network(inputs))
 
 
 class NeuralModel(SurvivalModel):
@@ -26,15 +30,9 @@ class NeuralModel(SurvivalModel):
         history_: by member and epoch, the training `loss` and the `validation_loss`.
     """
 
-    members: int
-    validation_parts: int | None
-    learning_rate: float
-    weight_decay: float
-    fade_after: int | None
-    patience: int
-    average_weights: bool
-    n_jobs: int
-    verbose: bool | None
+    # A model may make these two into settings.
+    fade_after: int | None = 2500
+    average_weights: bool = True
 
     encoding_: Encoding
     networks_: list[Any]
@@ -70,14 +68,9 @@ class NeuralModel(SurvivalModel):
         return 1.0 if self.fade_after is None else min(1.0, self.fade_after / len(cohort))
 
     def _order_causes(self, outcome: Outcome) -> Ints:
-        """Event codes for the networks: the causes that occur, commonest first.
-
-        The fit then does not depend on how the causes happen to be numbered.
-        """
-        counts = outcome.event_counts
-        total_time = np.bincount(outcome.event, outcome.end, len(counts) + 1)[1:]
-        self.learned_causes_ = np.lexsort((total_time, -counts))[: np.count_nonzero(counts)] + 1
-        codes = np.zeros(len(counts) + 1, np.int32)
+        """Event codes for the networks, in the order of `Outcome.causes_by_size`."""
+        self.learned_causes_ = outcome.causes_by_size
+        codes = np.zeros(len(outcome.causes) + 1, np.int32)
         codes[self.learned_causes_] = np.arange(1, len(self.learned_causes_) + 1)
         return codes[outcome.event]
 
@@ -87,16 +80,17 @@ class NeuralModel(SurvivalModel):
         states[:, np.append(0, self.learned_causes_)] = learned
         return states
 
-    def _train(
-        self,
-        build: Callable[[np.random.Generator], Network],
-        data: Any,
-        cohort: Cohort,
-        event: Ints,
-        rng: np.random.Generator,
-        batch_size: int,
-        max_epochs: int,
-    ) -> None:
+    def _setting(self, name: str) -> Any:
+        return getattr(self, name)
+
+    def _outputs(self, matrix: Floats) -> list[Any]:
+        """What each member's network gives for these rows."""
+        inputs = self._inputs(matrix)
+        return [over_blocks(_call, network, inputs) for network in self.networks_]
+
+    def _train(self, build: Callable[[np.random.Generator], Network], data: Any, cohort: Cohort, event: Ints) -> None:
+        rng = np.random.default_rng(self.random_state)
+        batch_size, max_epochs = self._setting("batch_size"), self._setting("max_epochs")
         if cohort.patient_count < 2:
             raise InputError(f"{type(self).__name__} needs at least two patients, but the table has one.")
         parts = min(self.validation_parts or 1, cohort.patient_count)

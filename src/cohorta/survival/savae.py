@@ -12,17 +12,15 @@ from cohorta.arrays import Floats
 from cohorta.likelihood.censored import Mixture, Observation
 from cohorta.likelihood.columns import ColumnHeads
 from cohorta.likelihood.distributions import Family, find_families
-from cohorta.neural.blocks import over_blocks
 from cohorta.neural.layers import Architecture, Frozen
 from cohorta.neural.savae import SavaeNetwork, SavaeRows, TimeDecoder
 from cohorta.neural.vae import Encoder
-from cohorta.survival.base import own_rows
 from cohorta.survival.mixtures import evaluate, pooled
 from cohorta.survival.networks import NeuralModel
 from cohorta.survival.observations import event_intervals
+from cohorta.survival.smooth import SmoothModel
 from cohorta.table.cohort import Cohort
 from cohorta.table.encoding import Encoding, Scaling
-from cohorta.table.outcome import cause_number
 
 Published = Literal["thesis"]
 
@@ -30,7 +28,7 @@ Published = Literal["thesis"]
 _PUBLISHED = {"hidden_size": (50, 64), "batch_size": (64, 32), "max_epochs": (3000, 2000)}
 
 
-class SAVAE(NeuralModel):
+class SAVAE(NeuralModel, SmoothModel):
     """A variational autoencoder whose latent code also gives each patient a distribution of time and cause.
 
     It assumes neither linear effects nor proportional hazards, only that censoring is independent of the event
@@ -83,32 +81,7 @@ class SAVAE(NeuralModel):
         n_jobs: int = -1,
         verbose: bool | None = None,
     ) -> None:
-        self.distribution = distribution
-        self.components = components
-        self.ties = ties
-        self.latent_size = latent_size
-        self.hidden_size = hidden_size
-        self.activation = activation
-        self.dropout = dropout
-        self.encoder_dropout = encoder_dropout
-        self.skip = skip
-        self.shared_decoder = shared_decoder
-        self.kl_weight = kl_weight
-        self.reconstruction_weight = reconstruction_weight
-        self.scaling = scaling
-        self.missing_flags = missing_flags
-        self.members = members
-        self.validation_parts = validation_parts
-        self.learning_rate = learning_rate
-        self.weight_decay = weight_decay
-        self.fade_after = fade_after
-        self.batch_size = batch_size
-        self.max_epochs = max_epochs
-        self.patience = patience
-        self.average_weights = average_weights
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+        self._keep(locals())
 
     @classmethod
     def thesis(cls, **changes: Any) -> "SAVAE":
@@ -136,14 +109,6 @@ class SAVAE(NeuralModel):
         }
         return cls(**published | changes)
 
-    def predict_density(self, X: Any, times: Any, cause: int | str | None = None) -> Floats:
-        """(patients, times): the slope of a cause's incidence; by default, of all causes together."""
-        return self._predict_rates(X, times, cause, density=True)
-
-    def predict_hazard(self, X: Any, times: Any, cause: int | str | None = None) -> Floats:
-        """(patients, times): the rate of a cause among those still event-free; by default, of any cause."""
-        return self._predict_rates(X, times, cause, density=False)
-
     def _fit(self, cohort: Cohort) -> None:
         families, outcome = find_families(self.distribution), cohort.outcome
         event = self._order_causes(outcome)
@@ -156,7 +121,7 @@ class SAVAE(NeuralModel):
         inputs = self._inputs(cohort.matrix, missing=np.nan)
         width, latent = inputs.shape[1], self.latent_size
         rows = SavaeRows(inputs, seen)
-        decoding = Architecture([self._setting("hidden_size")], self.activation, float(self.dropout), self.skip)
+        decoding = Architecture([int(self._setting("hidden_size"))], self.activation, float(self.dropout), self.skip)
         encoding = replace(decoding, dropout=decoding.dropout * self.encoder_dropout)
         heads = ColumnHeads.of(*self.encoding_.roles(), width)
 
@@ -170,33 +135,18 @@ class SAVAE(NeuralModel):
                 Frozen.of(self.reconstruction_weight * self._fading(cohort)),
             )
 
-        rng = np.random.default_rng(self.random_state)
-        self._train(build, rows, cohort, event, rng, self._setting("batch_size"), self._setting("max_epochs"))
+        self._train(build, rows, cohort, event)
 
-    def _setting(self, name: str) -> int:
+    def _setting(self, name: str) -> Any:
         value = getattr(self, name)
-        return _PUBLISHED[name][len(self.causes_) > 1] if value == "thesis" else int(value)
+        return _PUBLISHED[name][len(self.causes_) > 1] if value == "thesis" else value
 
     def _evaluate(self, method: Callable[..., Any], features: Floats, times: Floats) -> Floats:
-        inputs = self._inputs(features)
-        mixture = pooled([over_blocks(_decode, network, inputs) for network in self.networks_])
-        return evaluate(method, mixture, times / self.time_unit_)
+        return evaluate(method, pooled(self._outputs(features)), times / self.time_unit_)
 
     def _states(self, features: Floats, times: Floats) -> Floats:
         return self._by_cause(self._evaluate(Mixture.states, features, times))
 
-    def _predict_rates(self, X: Any, times: Any, cause: int | str | None, density: bool) -> Floats:
-        features = self._read(X)
-        grid = self._time_grid(times, len(features))
-        causes = slice(1, None) if cause is None else [cause_number(self.causes_, cause)]
-
-        def rates(rows: slice) -> Floats:
-            own = own_rows(grid, rows)
-            logs = self._by_cause(self._evaluate(Mixture.log_rates, features[rows], own), absent=-np.inf)
-            hazard = np.exp(logs[:, causes] - logs[:, :1]).sum(axis=1) * (own >= self.follow_up_[0]) / self.time_unit_
-            return hazard * self._survival(features[rows], own) if density else hazard
-
-        return self._in_blocks(features, grid.shape[1], rates)
-
-
-_decode = jax.jit(SavaeNetwork.__call__)
+    def _hazards(self, features: Floats, times: Floats) -> Floats:
+        logs = self._by_cause(self._evaluate(Mixture.log_rates, features, times), absent=-np.inf)
+        return np.exp(logs[:, 1:] - logs[:, :1]) / self.time_unit_

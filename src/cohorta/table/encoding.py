@@ -34,6 +34,10 @@ class Inputs:
     def width(self) -> int:
         return len(self.centre) + (self.missing_share is not None)
 
+    @property
+    def two_valued(self) -> bool:
+        return len(self.centre) == 1 and self.spread == 1.0 and len(self.scores) in (1, 2)
+
     def fill(self, out: Floats, cells: Floats, missing: float) -> None:
         """Write the inputs for `cells` into `out` (rows, width)."""
         size, gaps = len(self.centre), np.isnan(cells)
@@ -79,9 +83,8 @@ class Encoding:
         continuous, binary, category = [], [], []
         for index, column in enumerate(self.columns):
             size, flag = len(column.centre), column.missing_share is not None
-            two_valued = size == 1 and column.spread == 1.0 and len(column.scores) in (1, 2)
-            continuous += [size == 1 and not two_valued] * size + [False] * flag
-            binary += [two_valued] * size + [False] * flag
+            continuous += [size == 1 and not column.two_valued] * size + [False] * flag
+            binary += [column.two_valued] * size + [False] * flag
             category += [index if size > 1 else -1] * size + [-1] * flag
         return (np.array(continuous, dtype=bool), np.array(binary, dtype=bool), np.array(category, dtype=np.int64))
 

@@ -32,7 +32,7 @@ def as_frame(table: Any, names: list[str] | None = None) -> pd.DataFrame:
     return table
 
 
-def find_columns(table: pd.DataFrame, names: Iterable[object]) -> list[str]:
+def find_columns(table: pd.DataFrame, names: Iterable[object], holder: str = "The table has") -> list[str]:
     """The table's own spelling of each name. An exact match wins; otherwise case and spacing are ignored."""
     loose: dict[str, list[str]] = {}
     for column in table.columns:
@@ -48,13 +48,13 @@ def find_columns(table: pd.DataFrame, names: Iterable[object]) -> list[str]:
         absent += [] if matches else [name]
     if absent:
         close = difflib.get_close_matches(absent[0], table.columns.difference(found), n=1, cutoff=0.7)
-        hint = f"Did you mean {close[0]!r}?" if close else f"Its columns are {quoted(table.columns, 20)}."
-        raise InputError(f"The table has no column {quoted(absent)}. {hint}")
+        hint = f"Did you mean {close[0]!r}?" if close else f"The columns are {quoted(table.columns, 20)}."
+        raise InputError(f"{holder} no column {quoted(absent)}. {hint}")
     return found
 
 
-def find_column(table: pd.DataFrame, name: object) -> str:
-    return find_columns(table, [name])[0]
+def find_column(table: pd.DataFrame, name: object, holder: str = "The table has") -> str:
+    return find_columns(table, [name], holder)[0]
 
 
 def _loose(name: str) -> str:

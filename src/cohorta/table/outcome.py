@@ -46,6 +46,13 @@ class Outcome:
     def event_counts(self) -> Ints:
         return np.bincount(self.event, minlength=len(self.causes) + 1)[1:]
 
+    @property
+    def causes_by_size(self) -> Ints:
+        """The causes that occur, commonest first. A fit in this order does not depend on how they are numbered."""
+        counts = self.event_counts
+        total_time = np.bincount(self.event, self.end, len(counts) + 1)[1:]
+        return np.lexsort((total_time, -counts))[: np.count_nonzero(counts)] + 1
+
     def require_exact_times(self, what: str) -> None:
         if self.upper is not None:
             raise InputError(f"{what} needs exact or right-censored times, but this outcome has intervals (`upper=`).")

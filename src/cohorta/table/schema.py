@@ -155,7 +155,7 @@ def _infer(cells: pd.Series) -> Column:
         return Column(name, "date", missing)
     if cells.dtype.kind in "iufm" and not (named_as_code(name) and (present % 1 == 0).all()):
         return Column(name, "number", missing)
-    column = _category(cells)
+    column = category_of(cells)
     return replace(column, kind="constant", levels=()) if len(column.levels) == 1 and not column.missing else column
 
 
@@ -177,25 +177,27 @@ def _refuse_mixed(text: pd.Series) -> None:
             )
 
 
-def _category(cells: pd.Series) -> Column:
+def category_of(cells: pd.Series, pool: bool = True) -> Column:
+    """Any column as a category. With `pool`, the rare labels of a many-valued one become one level."""
     counts = values.clean_text(cells).value_counts().sort_index().sort_values(ascending=False, kind="stable")
     # Genotypes AA, Aa and aa differ only in case, and merging them would leave nothing.
     fold_case = len({values.label_key(label) for label in counts.index}) > 1 or len(counts) == 1
+    numeric = getattr(cells.dtype, "categories", cells).dtype.kind in "iuf"
     spelling: dict[str, str] = {}
     totals: dict[str, int] = {}
     for label, count in counts.items():
         key = values.label_key(label, fold_case)
-        spelling.setdefault(key, label.removesuffix(".0") if cells.dtype.kind == "f" else label)
+        spelling.setdefault(key, label.removesuffix(".0") if numeric else label)
         totals[key] = totals.get(key, 0) + count
     keys = sorted(totals, key=lambda key: -totals[key])
-    if len(keys) > MANY_LEVELS:
+    if pool and len(keys) > MANY_LEVELS:
         keys = [key for key in keys if totals[key] >= RARE_BELOW and key != OTHER][:MAX_LEVELS]
     pooled = len(totals) - len(keys)
     if isinstance(cells.dtype, pd.CategoricalDtype):
         position = {values.label_key(label, fold_case): i for i, label in enumerate(cells.cat.categories)}
         keys.sort(key=lambda key: position.get(key, len(position)))
     else:
-        keys.sort(key=float if cells.dtype.kind in "iuf" else None)
+        keys.sort(key=float if numeric else None)
     levels = tuple(spelling[key] for key in keys) + ((OTHER,) if pooled else ())
     missing = len(cells) - int(counts.sum())
     return Column(str(cells.name), "category", missing, levels, fold_case, pooled, len(counts) - len(totals))

@@ -1,0 +1,81 @@
+"""`cohorta compare`."""
+
+import textwrap
+from dataclasses import replace
+from pathlib import Path
+
+from cohorta.cli.console import say, say_table
+from cohorta.cli.options import ANY_COLUMNS, ANY_FILE, ColumnOptions, Names, OutcomeOptions, ReadingOptions
+from cohorta.files import check_outputs
+from cohorta.report.numbers import interval
+
+
+def compare(
+    file: Path,
+    /,
+    *,
+    outcome: OutcomeOptions,
+    out: Path = Path("comparison.html"),
+    table: Path | None = None,
+    models: Names = (),
+    group: str | None = None,
+    folds: int = 5,
+    repeats: int | None = None,
+    horizon: float | None = None,
+    seed: int = 0,
+    jobs: int = -1,
+    columns: ColumnOptions = ANY_COLUMNS,
+    reading: ReadingOptions = ANY_FILE,
+) -> None:
+    """Cross-validate survival models beside Cox regression, and write a report.
+
+    Args:
+        file: The patient table, as CSV.
+        out: The HTML report; comparison.html by default.
+        table: Also write the scores to this CSV file.
+        models: Names as for `fit --model`. By default cox, fine-gray, savae, deepsurv, deephit, forest and boosting.
+        group: A column, such as the patient or the site, whose groups are never split between folds.
+        folds: How many folds; 5 by default.
+        repeats: How often to split; by default 3, or fewer for large tables.
+        horizon: The time up to which predictions are scored.
+        seed: The seed of every random choice; 0 by default.
+        jobs: How many fits to run at once; by default one a core.
+    """
+    check_outputs([out, table], [file])
+    from cohorta.cli import describe, inputs, model_names
+    from cohorta.evaluation.comparison import compare_cohort
+    from cohorta.table.identifiers import group_codes
+    from cohorta.table.write import write_table
+
+    cells = inputs.open_file(file, reading)
+    y = inputs.read_outcome(cells, outcome, reading)
+    chosen = [model_names.build_model(name, {}, seed) for name in inputs.listed(models)] or None
+    grouping = inputs.named_columns(cells, [group] if group else [])
+    cohort = inputs.read_cohort(cells, y, columns, reading, grouping)
+    if grouping:
+        cohort = replace(cohort, patients=group_codes(cohort.table[grouping[0]]))
+    describe.describe_table(file, y, cohort, cells.text.columns)
+
+    result = compare_cohort(cohort, chosen, folds, repeats, horizon, seed, jobs, None)
+    result.save(out)
+    say(f"Accuracy on held-out rows, up to time {result.horizon:g}, with 95% intervals:")
+    rows = [
+        (
+            cause,
+            model,
+            *(
+                interval(row[m], row[f"{m}_lower"], row[f"{m}_upper"], form=f)
+                for m, f in (("ibs", ".4f"), ("c", ".3f"))
+            ),
+        )
+        for (cause, model), row in result.scores.iterrows()
+    ]
+    say_table((outcome.event or "", "model", "IBS", "C"), rows)
+    say()
+    for paragraph in result.verdict.split("\n"):
+        for line in textwrap.wrap(paragraph, 100):
+            say(line)
+    say()
+    say(f"Wrote the report to {out}.")
+    if table is not None:
+        write_table(result.scores.reset_index(), table)

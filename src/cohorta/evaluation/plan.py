@@ -1,0 +1,99 @@
+"""What every model in a comparison shares: the folds, the time grid and the censoring weights."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from cohorta.arrays import Bools, Ints
+from cohorta.errors import InputError, counted
+from cohorta.evaluation.censoring_model import find_censoring
+from cohorta.evaluation.leaks import find_leaks
+from cohorta.metrics.censoring import Censoring
+from cohorta.survival.out_of_fold import Scoring
+from cohorta.table.cohort import Cohort, deal_folds
+
+# The horizon stops where some group's chance of still being followed falls below this.
+_LEAST_FOLLOWED = 0.1
+_LEAST_EVENTS = 10
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`assignments` is (repeats, rows): the fold of each row. `cautions` are about the table, in words."""
+
+    cohort: Cohort
+    scoring: Scoring
+    censoring: Censoring
+    censoring_columns: list[str]
+    assignments: Ints
+    cautions: list[str]
+
+    @classmethod
+    def of(cls, cohort: Cohort, folds: int, repeats: int | None, horizon: float | None, rng: Any) -> "Plan":
+        cautions = [
+            f"Column {name!r} seems to give the outcome away: {why}." for name, why in find_leaks(cohort).items()
+        ]
+        if cautions:
+            cautions[-1] += " If it is not known when follow-up begins, leave it out: these scores are then too good."
+        cohort, copies = _join_copies(cohort, rng)
+        if copies:
+            cautions.append(
+                f"{counted(copies, 'row')} duplicate another, outcome included. Copies in different folds would reward "
+                "memorising, so they were kept together. The intervals still count them as different patients."
+            )
+        if cohort.patient_count < 2 or np.count_nonzero(cohort.outcome.event) < _LEAST_EVENTS:
+            raise InputError(f"A comparison needs at least {_LEAST_EVENTS} events, and two patients or groups.")
+        if cohort.patient_count <= folds:  # Each site is held out once, and repeating would change nothing.
+            folds, repeats = cohort.patient_count, 1
+        repeats = repeats or (3 if len(cohort) <= 2000 else 2 if len(cohort) <= 20_000 else 1)
+        assignments = np.array([deal_folds(cohort.outcome.event, cohort.patients, folds, rng) for _ in range(repeats)])
+
+        scoring = Scoring.of(cohort.outcome)
+        censoring, columns = find_censoring(cohort, scoring.outcome)
+        if horizon is None:
+            reached = censoring.last_time_above(_LEAST_FOLLOWED) if columns else np.inf
+            horizon = _rounded_down(min(float(scoring.times[-1]), reached))
+        censoring.require_usable(horizon)
+        scoring = scoring.up_to(horizon)
+        return cls(cohort, scoring, censoring, columns, assignments, cautions)
+
+    @property
+    def folds(self) -> int:
+        return int(self.assignments.max()) + 1
+
+    def held_out(self) -> list[Bools]:
+        """The rows of each fold, repeat by repeat."""
+        return [assignment == fold for assignment in self.assignments for fold in range(self.folds)]
+
+
+def _rounded_down(time: float) -> float:
+    """To two significant digits."""
+    unit = 10 ** (np.floor(np.log10(time)) - 1)
+    return float(f"{np.floor(time / unit + 1e-9) * unit:.2g}")
+
+
+def _join_copies(cohort: Cohort, rng: np.random.Generator) -> tuple[Cohort, int]:
+    """If more rows are identical than chance allows, count each set of copies as one patient."""
+    y = cohort.outcome
+    covariates, outcome = (
+        pd.util.hash_pandas_object(pd.DataFrame(part), index=False).to_numpy()
+        if part.size
+        else np.zeros(len(y), np.uint64)
+        for part in (cohort.matrix, np.column_stack([y.time, y.event]))
+    )
+
+    def repeats(outcome: Any) -> tuple[int, Ints]:
+        kind = pd.factorize(covariates * np.uint64(31) + outcome)[0]
+        return len(np.unique(kind * len(y) + cohort.patients)) - kind.max() - 1, kind
+
+    # Coarse tables repeat rows innocently. Shuffling outcomes shows how often, within a factor for real effects.
+    (found, kind), by_chance = repeats(outcome), np.mean([repeats(rng.permutation(outcome))[0] for _ in range(5)])
+    if found <= 2 * by_chance + 4 * np.sqrt(by_chance):
+        return cohort, 0
+    links = coo_array((np.ones(len(y)), (cohort.patients, len(y) + kind)), (2 * len(y), 2 * len(y)))
+    joined = connected_components(links, directed=False)[1][cohort.patients]
+    return replace(cohort, patients=pd.factorize(joined)[0]), int(found)

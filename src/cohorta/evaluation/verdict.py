@@ -1,0 +1,61 @@
+"""A comparison's result in plain words."""
+
+import pandas as pd
+
+from cohorta.evaluation.tables import NO_COVARIATES, TESTED
+from cohorta.report.numbers import p_clause
+from cohorta.table.outcome import Outcome
+
+SIGNIFICANCE = 0.05
+FEW_EVENTS = 50
+
+
+def cause_title(y: Outcome, cause: str) -> str:
+    return f"{y.columns.get('event', 'event')} = {cause}"
+
+
+def verdict_of(scores: pd.DataFrame, tests: pd.DataFrame, reference: str, y: Outcome) -> str:
+    """A headline, then a line for each cause. A model wins if it is clearly better in C or IBS and worse in neither."""
+    label = (
+        "Cox"
+        if reference.startswith("Cox")
+        else "a prediction with no covariates"
+        if reference == NO_COVARIATES
+        else reference
+    )
+    lines, any_winner = [], False
+    for cause, events in zip(y.causes, y.event_counts, strict=True):
+        if not events:
+            continue
+        own = tests.xs(cause)
+        gain = own["difference"].unstack() * pd.Series(TESTED)
+        p = own["p_holm"].unstack()
+        wins = (gain > 0) & (p < SIGNIFICANCE)
+        winners = gain[wins.any(axis=1) & (gain["ibs"] >= 0) & ~(gain["c"] < 0)].drop(NO_COVARIATES, errors="ignore")
+        figures = scores.xs(cause)
+        if len(winners):
+            best, any_winner = winners["ibs"].idxmax(), True
+            clearest = p_clause(p.loc[best][wins.loc[best]].min())
+            line = f"{best} beats {label}, with {_against(figures, best, reference)} ({clearest})."
+            others = ", ".join(winners.index.drop(best))
+            line += f" So {'do' if len(winners) > 2 else 'does'} {others}." * bool(others)
+        elif (best := figures["ibs"].drop(NO_COVARIATES).idxmin()) == reference:
+            line = (
+                f"{label} has the smallest error itself (IBS {figures['ibs'][best]:.4f}, C {figures['c'][best]:.3f})."
+            )
+        else:
+            line = f"{best} scores best, with {_against(figures, best, reference)}, but the gain is not a clear one."
+        if not (figures["c_lower"] > 0.5).any():
+            line += " No model clearly ranks these patients better than chance."
+        line += f" With only {events} events, real differences could be missed." * bool(events < FEW_EVENTS)
+        lines.append(f"For {cause_title(y, cause)}, {line}" if len(y.causes) > 1 else line)
+    if any_winner:
+        return "\n".join([f"A model predicts clearly better than {label} on this table.", *lines])
+    advice = " Prefer it: it is the simplest to explain." * (reference != NO_COVARIATES)
+    return "\n".join([f"No model clearly beats {label} on this table.{advice}", *lines])
+
+
+def _against(figures: pd.DataFrame, name: str, reference: str) -> str:
+    ibs, c = figures["ibs"], figures["c"]
+    error = f"an error (IBS) of {ibs[name]:.4f} against {ibs[reference]:.4f}"
+    return f"{error} and a C of {c[name]:.3f} against {c[reference]:.3f}"

@@ -1,0 +1,44 @@
+"""Estimates and tests on Cox's partial likelihood."""
+
+import numpy as np
+from scipy.special import chdtrc
+
+from cohorta.arrays import Floats, Ints
+from cohorta.stats.newton import Maximum, maximise
+from cohorta.stats.partial_likelihood import PartialLikelihood, RiskSets
+
+
+def fit_cox(sets: RiskSets, terms: Floats, ridge: float = 0.0, start: Floats | None = None) -> Maximum:
+    """Maximise the log partial likelihood minus ridge / 2 times the sum of squared coefficients."""
+
+    def objective(coef: Floats) -> tuple[float, Floats, Floats]:
+        partial = PartialLikelihood(sets, terms @ coef)
+        information = terms.T @ partial.curvature(terms) + ridge * np.eye(len(coef))
+        return partial.value - ridge * float(coef @ coef) / 2, partial.martingale @ terms - ridge * coef, information
+
+    return maximise(objective, np.zeros(terms.shape[1]) if start is None else start)
+
+
+def sandwich(covariance: Floats, scores: Floats, clusters: Ints) -> Floats:
+    """The robust covariance, from each row's part in the gradient. Clusters are independent of each other."""
+    totals = np.zeros((clusters.max() + 1, scores.shape[1]))
+    np.add.at(totals, clusters, scores)
+    influence = totals @ covariance
+    return influence.T @ influence
+
+
+def proportionality_tests(partial: PartialLikelihood, terms: Floats, clock: Floats) -> tuple[Floats, Ints, Floats]:
+    """Score tests that a coefficient drifts with `clock`, a function of each event's time: each term, then all.
+
+    Returns the chi-squared statistics, their degrees of freedom and p-values.
+    """
+    sets, clock = partial.sets, (clock - clock.mean()) / (clock.std() or 1)
+    score = (clock * sets.weights[sets.events]) @ partial.schoenfeld(terms)
+    level, mixed, drift = (terms.T @ partial.curvature(terms, clock**power) for power in range(3))
+    covariance = drift - mixed @ np.linalg.pinv(level, hermitian=True) @ mixed
+    with np.errstate(divide="ignore", invalid="ignore"):
+        statistic = np.append(
+            score**2 / np.diag(covariance), score @ np.linalg.pinv(covariance, hermitian=True) @ score
+        )
+    df = np.append(np.ones(len(score), int), len(score))
+    return statistic, df, chdtrc(df, statistic)

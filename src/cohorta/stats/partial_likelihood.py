@@ -1,0 +1,144 @@
+"""Cox's partial likelihood from cumulative sums: linear in the rows, after one sort.
+
+A slot is one event time in one stratum. Every row is at risk in one run of consecutive slots, so a sum over
+each risk set, and each row's sum over its risk sets, both take one cumulative sum.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from cohorta.arrays import Bools, Floats, Ints
+from cohorta.stats.risk_sets import entry_position, reverse_cumsum
+from cohorta.table.outcome import Outcome
+
+
+class RiskSets:
+    """The risk sets of one cause. Any other cause censors."""
+
+    def __init__(
+        self, y: Outcome, cause: int, efron: bool = False, strata: Ints | None = None, weights: Floats | None = None
+    ) -> None:
+        self.weights = np.ones(len(y)) if weights is None else weights
+        self.failed: Bools = (y.event == cause) & (self.weights > 0)
+        times = np.unique(y.time[self.failed])
+        offset = np.zeros(len(y), np.int64) if strata is None else strata * (len(times) + 1)
+        ends = offset + np.searchsorted(times, y.time, "right")
+        starts = offset if y.entry is None else offset + entry_position(times, y.entry)
+        slots, self.ties = np.unique(ends[self.failed] - 1, return_counts=True)
+        self.stratum, self.time = slots // (len(times) + 1), times[slots % (len(times) + 1)]
+        self.first, self.stop = np.searchsorted(slots, starts), np.searchsorted(slots, ends)
+        self._stops = _indicator(self.stop, len(slots) + 1)
+        self._firsts = _indicator(self.first, len(slots) + 1) if self.first.any() else None
+
+        # Events in order of slot. By Efron's rule, the k-th of d tied events sees k / d of all d removed.
+        self.events = np.flatnonzero(self.failed)[np.argsort(self.stop[self.failed], kind="stable")]
+        self.slot = self.stop[self.events] - 1
+        self._by_slot = _indicator(self.slot, len(slots))
+        place = np.arange(len(self.slot)) - (np.cumsum(self.ties) - self.ties)[self.slot]
+        self.removed = (place / self.ties[self.slot])[:, None] if efron and place.any() else None
+        self.event_weight = (self.per_slot(self.weights[self.events]) / self.ties)[self.slot]
+
+    def per_slot(self, by_event: Floats) -> Floats:
+        return self._by_slot @ by_event
+
+    def over_rows(self, values: Floats) -> Floats:
+        """From (rows, k) to (slots, k): the sum over each slot's risk set."""
+        changes = self._stops @ values
+        if self._firsts is not None:
+            changes -= self._firsts @ values
+        return reverse_cumsum(changes)[1:]
+
+    def over_slots(self, values: Floats) -> Floats:
+        """From (slots, k) to (rows, k): the sum over the slots in which each row is at risk."""
+        totals = np.concatenate([np.zeros((1, values.shape[1])), np.cumsum(values, axis=0)])
+        return totals[self.stop] if self._firsts is None else totals[self.stop] - totals[self.first]
+
+    def gather(self, values: Floats) -> Floats:
+        """From (rows, k) to (events, k): the sum over each event's risk set, with ties allowed for."""
+        sums = self.over_rows(values)[self.slot]
+        if self.removed is not None:
+            sums -= self.removed * self.per_slot(values[self.events])[self.slot]
+        return sums
+
+    def spread(self, values: Floats) -> Floats:
+        """From (events, k) to (rows, k): the transpose of `gather`."""
+        sums = self.over_slots(self.per_slot(values))
+        if self.removed is not None:
+            sums[self.events] -= self.per_slot(self.removed * values)[self.slot]
+        return sums
+
+
+def _indicator(index: Ints, size: int) -> sparse.csc_array:
+    """Multiplying by it adds up the rows that share an index."""
+    return sparse.csc_array((np.ones(len(index)), index, np.arange(len(index) + 1)), (size, len(index)))
+
+
+@dataclass(frozen=True)
+class PartialLikelihood:
+    """The partial likelihood and its derivatives, at one log relative hazard for each row."""
+
+    sets: RiskSets
+    log_risk: Floats
+
+    @cached_property
+    def _shift(self) -> float:
+        return float(self.log_risk.max())
+
+    @cached_property
+    def _risk(self) -> Floats:
+        return (self.sets.weights * np.exp(self.log_risk - self._shift))[:, None]
+
+    @cached_property
+    def _totals(self) -> Floats:
+        return self.sets.gather(self._risk)
+
+    @cached_property
+    def _jumps(self) -> Floats:
+        return self.sets.event_weight[:, None] / self._totals
+
+    @cached_property
+    def value(self) -> float:
+        own = self.sets.weights[self.sets.events] @ (self.log_risk[self.sets.events] - self._shift)
+        return float(own - self.sets.event_weight @ np.log(self._totals[:, 0]))
+
+    @cached_property
+    def expected(self) -> Floats:
+        """Each row's expected number of events, times its weight."""
+        return (self._risk * self.sets.spread(self._jumps))[:, 0]
+
+    @property
+    def martingale(self) -> Floats:
+        """Observed minus expected events, times the weight: the gradient with respect to `log_risk`."""
+        return self.sets.weights * self.sets.failed - self.expected
+
+    @property
+    def baseline(self) -> Floats:
+        """Each slot's jump in cumulative hazard at a log relative hazard of 0."""
+        return self.sets.per_slot(self._jumps[:, 0]) * np.exp(-self._shift)
+
+    def means(self, terms: Floats) -> Floats:
+        """(events, terms): the mean over each event's risk set, weighted by risk."""
+        return self.sets.gather(self._risk * terms) / self._totals
+
+    def curvature(self, terms: Floats, emphasis: Floats | None = None) -> Floats:
+        """Minus the Hessian in `log_risk`, times `terms`. Then `terms.T @ curvature(terms)` is the information.
+
+        `emphasis` multiplies each event's part in it.
+        """
+        jumps = self._jumps if emphasis is None else self._jumps * emphasis[:, None]
+        expected = self.expected[:, None] if emphasis is None else self._risk * self.sets.spread(jumps)
+        return expected * terms - self._risk * self.sets.spread(jumps * self.means(terms))
+
+    def schoenfeld(self, terms: Floats) -> Floats:
+        """(events, terms), in order of stratum and time: each event's terms less those expected of it."""
+        sets = self.sets
+        return terms[sets.events] - (sets.per_slot(self.means(terms)) / sets.ties[:, None])[sets.slot]
+
+    def scores(self, terms: Floats) -> Floats:
+        """(rows, terms): each row's part in the gradient, weight included."""
+        scores = -self.curvature(terms)
+        scores[self.sets.events] += self.sets.weights[self.sets.events, None] * self.schoenfeld(terms)
+        return scores

@@ -1,0 +1,128 @@
+"""A weighted average of several models' curves, with weights learned out of fold."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import nnls
+from sklearn.base import clone
+
+from cohorta import settings
+from cohorta.arrays import Floats
+from cohorta.errors import InputError
+from cohorta.metrics.censoring import Censoring
+from cohorta.survival.base import SurvivalModel, distinct_names
+from cohorta.survival.out_of_fold import Scoring, fit_on_rows, predict_held_out
+from cohorta.table.cohort import Cohort, deal_folds
+
+# Few events say little about the best weights, so they are pulled toward equal ones, with this many events' force.
+_PRIOR_EVENTS = 300
+_ENOUGH_EVENTS = 2000
+
+
+class Blend(SurvivalModel):
+    """Stacking: non-negative weights that sum to 1 and minimise the integrated Brier score of held-out predictions.
+
+    By default it blends SAVAE, a lightly penalised CoxPH, SurvivalForest and BoostedTrees. A member whose
+    `random_state` is None gets the blend's.
+
+    Attributes:
+        models_: the members, fitted on every row.
+        weights_: a dict from each member's name to its weight.
+    """
+
+    models_: list[SurvivalModel]
+    weights_: dict[str, float]
+
+    _handles_intervals = True
+    _rules: ClassVar[Mapping[str, settings.Rule]] = {
+        "models": settings.Rule(
+            "a list of cohorta's survival models, or None",
+            lambda value: (
+                value is None
+                or (
+                    isinstance(value, list | tuple) and bool(value) and all(isinstance(m, SurvivalModel) for m in value)
+                )
+            ),
+        ),
+        "folds": settings.whole(2, 100),
+        "random_state": settings.SEED,
+        "n_jobs": settings.JOBS,
+    }
+
+    def __init__(
+        self,
+        models: Sequence[SurvivalModel] | None = None,
+        *,
+        folds: int = 5,
+        random_state: int | None = None,
+        n_jobs: int = -1,
+    ) -> None:
+        self._keep(locals())
+
+    @property
+    def required_columns_(self) -> list[str]:
+        return list(dict.fromkeys(name for model in self.models_ for name in model.required_columns_))
+
+    def reserved_columns(self, table: pd.DataFrame) -> list[str]:
+        """A column that has a role in one member is no covariate of the others."""
+        members = [model for model in self.models or () if isinstance(model, SurvivalModel)]
+        return [name for model in members for name in model.reserved_columns(table)]
+
+    def _members(self, cohort: Cohort) -> list[SurvivalModel]:
+        import cohorta as co
+
+        if self.models is not None:
+            members = [clone(model) for model in self.models]
+        elif cohort.outcome.upper is not None:
+            members = [co.SAVAE(), *([co.AFT()] if len(cohort.outcome.causes) == 1 else [])]
+        else:
+            wide = cohort.matrix.shape[1] > len(cohort) / 2
+            linear = co.CoxNet() if wide else co.CoxPH(penalty=5 / len(cohort))
+            members = [co.SAVAE(), linear, co.SurvivalForest(), co.BoostedTrees()]
+        return [member.with_defaults(self.random_state, self.n_jobs) for member in members]
+
+    def _fit(self, cohort: Cohort) -> None:
+        members = self._members(cohort)
+        self.models_ = [fit_on_rows(member, cohort, np.ones(len(cohort), bool)) for member in members]
+        if lacking := [type(model).__name__ for model in self.models_ if not model.gives_survival_]:
+            raise InputError(f"{lacking[0]} gives no overall survival for several causes, so it cannot be blended.")
+        weights = np.full(len(members), 1 / len(members))
+        if len(members) > 1 and np.count_nonzero(np.bincount(cohort.patients, cohort.outcome.event)) >= 2 * self.folds:
+            learned, events = self._stack(members, cohort)
+            weights = (events * learned + _PRIOR_EVENTS * weights) / (events + _PRIOR_EVENTS)
+        self.weights_ = dict(zip(distinct_names(members), weights.tolist(), strict=True))
+
+    def _stack(self, members: list[SurvivalModel], cohort: Cohort) -> tuple[Floats, int]:
+        """The best weights, and how many held-out events they rest on."""
+        scoring = Scoring.of(cohort.outcome)
+        scoring = replace(scoring, times=scoring.times[2::5])
+        y, times = scoring.outcome, scoring.times
+        weights = np.column_stack(list(Censoring.of(y).weights(y, times)))
+        fold = deal_folds(y.event, cohort.patients, self.folds, np.random.default_rng(self.random_state))
+        products, events = np.zeros((len(members), len(members))), 0
+        for held in (fold == index for index in range(self.folds)):
+            happened = (y.event[held, None] == np.arange(1, len(y.causes) + 1))[..., None] & (
+                y.time[held, None, None] <= times
+            )
+            errors = np.array([predict_held_out(member, cohort, held, times) - happened for member in members])
+            errors = (errors * np.sqrt(weights[held, None])).reshape(len(members), -1)
+            products, events = products + errors @ errors.T, events + int(np.count_nonzero(y.event[held]))
+            if events >= _ENOUGH_EVENTS:
+                break
+        # Minimising w'Pw with w >= 0 and sum 1 is, up to scale, non-negative least squares with a row of ones.
+        root = np.linalg.cholesky(products / np.trace(products) + 1e-9 * np.eye(len(members))).T
+        best = nnls(np.vstack([root, np.ones(len(members))]), np.append(np.zeros(len(members)), 1))[0]
+        return best / best.sum(), int(events)
+
+    def _features(self, table: pd.DataFrame) -> Floats:
+        """Every member's features side by side, after their widths."""
+        parts = [model._features(table) for model in self.models_]
+        return np.column_stack([np.tile([part.shape[1] for part in parts], (len(table), 1)), *parts])
+
+    def _states(self, features: Floats, times: Floats) -> Floats:
+        ends = len(self.models_) + np.cumsum([0, *features[0, : len(self.models_)]]).astype(int)
+        members = zip(self.models_, self.weights_.values(), np.split(features, ends[:-1], axis=1)[1:], strict=True)
+        return np.sum([weight * model._curves(own, times) for model, weight, own in members], axis=0)

@@ -1,0 +1,126 @@
+"""Boosted trees for each cause's hazard, on scikit-learn's histogram gradient boosting."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import joblib
+import numpy as np
+from sklearn.ensemble import HistGradientBoostingRegressor
+from threadpoolctl import threadpool_limits
+
+from cohorta import settings
+from cohorta.arrays import Floats, row_blocks
+from cohorta.survival.bins import Bins
+from cohorta.survival.trees import TreeModel, Trees
+from cohorta.table.cohort import Cohort, deal_folds
+
+_PERIODS = 4
+_PATIENCE = 20
+# One split is enough to choose the number of trees once it holds out this many events.
+_ENOUGH_EVENTS = 300
+
+
+class BoostedTrees(TreeModel):
+    """hazard(bin | x) = the cohort's hazard(bin) * exp(trees(x, period)), by Poisson regression on periods at risk.
+
+    Follow-up is cut into four periods, so an effect can change with time. The number of trees is chosen on
+    held-back fifths of the training rows, and the trees are then grown again on all of them.
+    """
+
+    baseline_: Floats
+    boosters_: dict[int, tuple[Trees, Floats, float]]  # By cause: the trees, each leaf's value, and the intercept.
+
+    _rules: ClassVar[Mapping[str, settings.Rule]] = {
+        "max_trees": settings.whole(1, 100_000),
+        "learning_rate": settings.POSITIVE,
+        "depth": settings.whole(1, 16),
+        "leaf_size": settings.whole(5, 10**9),
+        "bins": settings.whole(1, 1000),
+        "random_state": settings.SEED,
+        "n_jobs": settings.JOBS,
+    }
+
+    def __init__(
+        self,
+        *,
+        max_trees: int = 500,
+        learning_rate: float = 0.08,
+        depth: int = 3,
+        leaf_size: int = 30,
+        bins: int = 32,
+        random_state: int | None = None,
+        n_jobs: int = -1,
+    ) -> None:
+        self._keep(locals())
+
+    def _fit(self, cohort: Cohort) -> None:
+        y, inputs, rng = cohort.outcome, self._learn_inputs(cohort), np.random.default_rng(self.random_state)
+        bins = self.bins_ = Bins.of(y, self.bins)
+        events, at_risk = bins.totals(y)
+        self.baseline_ = events / np.maximum(at_risk, 1e-9)
+        period = self._periods()
+        edges = np.searchsorted(period, np.arange(period[-1] + 2))
+        start, stop = (np.clip(at[:, None], edges[:-1], edges[1:]) for at in bins.spans(y))
+        self.boosters_ = {}
+        for cause in y.causes_by_size:
+            cumulative = np.append(0, np.cumsum(self.baseline_[cause - 1]))
+            expected = np.interp(stop, range(len(cumulative)), cumulative) - np.interp(
+                start, range(len(cumulative)), cumulative
+            )
+            rows, when = np.nonzero(expected > 1e-9)
+            failed = (y.event[rows] == cause) & (period[bins.index(y.time[rows])] == when)
+            weights = expected[rows, when].astype(np.float32).astype(float)
+            fold = deal_folds((y.event == cause).astype(int), cohort.patients, 5, rng)[rows]
+            # Threads only pay on large tables.
+            with threadpool_limits(joblib.effective_n_jobs(self.n_jobs) if len(rows) > 50_000 else 1, "openmp"):
+                booster = self._boost(
+                    np.column_stack([inputs[rows], when]), failed, weights, fold, int(rng.integers(2**32))
+                )
+            nodes = [tree.nodes for (tree,) in booster._predictors]  # scikit-learn has no public way to read them.
+            names = ("feature_idx", "num_threshold", "left", "right", "missing_go_to_left")
+            trees = Trees.of([tuple(tree[name] for name in names) for tree in nodes])
+            values = np.concatenate([tree["value"][tree["is_leaf"] > 0] for tree in nodes])
+            self.boosters_[int(cause)] = trees, values, booster._baseline_prediction.item()
+
+    def _boost(self, rows: Floats, failed: Any, expected: Floats, fold: Any, seed: int) -> Any:
+        """Events over expected events, weighted by the latter, has the likelihood of a Poisson model with an offset."""
+        booster = HistGradientBoostingRegressor(
+            loss="poisson",
+            learning_rate=self.learning_rate,
+            max_iter=self.max_trees,
+            max_depth=self.depth,
+            max_leaf_nodes=None,
+            min_samples_leaf=self.leaf_size,
+            l2_regularization=10.0,
+            max_features=0.4,
+            max_bins=64,
+            early_stopping=True,
+            n_iter_no_change=_PATIENCE,
+            random_state=seed,
+        )
+        rows = np.where(np.isnan(rows).all(axis=0), 0, rows)
+        rate, lengths = failed / expected, []
+        for index in range(int(min(5, np.ceil(5 * _ENOUGH_EVENTS / failed.sum())))):
+            held = fold == index
+            if failed[held].any() and failed[~held].any():
+                training = np.where(np.isnan(rows[~held]).all(axis=0), 0, rows[~held])
+                validation = {"X_val": rows[held], "y_val": rate[held], "sample_weight_val": expected[held]}
+                lengths.append(
+                    booster.fit(training, rate[~held], expected[~held], **validation).validation_score_.argmax()
+                )
+        trees = max(1, round(np.mean(lengths or [0])))
+        return booster.set_params(early_stopping=False, max_iter=trees).fit(rows, rate, expected)
+
+    def _periods(self) -> Any:
+        """The period that each bin belongs to."""
+        return np.arange(len(self.bins_)) * min(_PERIODS, len(self.bins_)) // len(self.bins_)
+
+    def _bin_hazards(self, inputs: Floats) -> Floats:
+        period = self._periods()
+        log_ratio = np.zeros((len(inputs), len(self.causes_), period[-1] + 1))
+        for cause, (trees, values, intercept) in self.boosters_.items():
+            for rows in row_blocks(len(inputs), len(trees.roots)):
+                for when in range(period[-1] + 1):
+                    reached = trees.leaves(np.column_stack([inputs[rows], np.full(len(inputs[rows]), when)]))
+                    log_ratio[rows, cause - 1, when] = intercept + values[reached].sum(axis=1)
+        return self.baseline_ * np.exp(log_ratio)[:, :, period]

@@ -1,0 +1,151 @@
+"""Cox regression with a ridge, lasso or elastic-net penalty, chosen by cross-validation."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from cohorta import settings
+from cohorta.arrays import Floats
+from cohorta.stats.cox import fit_cox, sandwich
+from cohorta.stats.elastic_net import coefficient_path, penalty_grid
+from cohorta.stats.partial_likelihood import PartialLikelihood, RiskSets
+from cohorta.survival.hazards import Baseline
+from cohorta.survival.proportional import HazardFit, ProportionalModel, Strata, Ties
+from cohorta.survival.regression import Estimate, Interactions, Missing, References, Solver, Splines
+from cohorta.table.cohort import Cohort, deal_folds
+
+# Inference needs at least this many events a term.
+_EVENTS_PER_TERM = 2
+_PENALTIES = settings.Rule(
+    "a list of numbers above 0",
+    lambda value: (
+        isinstance(value, list | tuple | np.ndarray) and len(value) > 0 and all(map(settings.POSITIVE.holds, value))
+    ),
+)
+
+
+class CoxNet(ProportionalModel):
+    """Cox's model along a path of penalties, with glmnet's objective. It takes more columns than rows.
+
+    `l1_ratio` is 1 for the lasso and 0 for ridge. `penalties` is how many to try, or a list of them.
+
+    Attributes:
+        paths_: for each cause's label, the `penalty`, the cross-validated `deviance` per event, and whether that
+            penalty was `chosen`. See also `path`.
+    """
+
+    paths_: dict[str, pd.DataFrame]
+    path_coef_: dict[str, Floats]
+
+    _rules: ClassVar[Mapping[str, settings.Rule]] = {
+        **ProportionalModel._rules,
+        "l1_ratio": settings.number("a number from 0 to 1", lambda value: 0 <= value <= 1),
+        "penalties": settings.whole(2, 1000) | _PENALTIES,
+        "folds": settings.whole(2, 100),
+    }
+
+    def __init__(
+        self,
+        *,
+        l1_ratio: float = 0.5,
+        penalties: int | Sequence[float] = 30,
+        folds: int = 5,
+        ties: Ties = "efron",
+        strata: Strata = None,
+        weights: str | None = None,
+        reference: References = None,
+        splines: Splines = None,
+        interactions: Interactions = None,
+        missing: Missing = "impute",
+        imputations: int = 20,
+        random_state: int | None = 0,
+    ) -> None:
+        self._keep(locals())
+
+    def path(self, cause: int | str = 1) -> pd.DataFrame:
+        """The coefficients, in the columns' own units: a row per penalty and a column per term."""
+        label = self.causes_[self._fit_of(cause)[0] - 1]
+        penalties = pd.Index(self.paths_[label]["penalty"])
+        return pd.DataFrame(self.path_coef_[label] / self.design_.scale, penalties, self.design_.kept_names)
+
+    def summary(self, cause: int | str | None = None, *, level: float = 0.95) -> pd.DataFrame:
+        """The `penalised_coef` and `penalised_ratio` that predict, beside `CoxPH`'s columns for the same terms.
+
+        Intervals around shrunken, selected coefficients would be wrong, so `coef`, `se`, `ratio`, its interval and
+        `p` come from the fit with no penalty. They are empty with fewer than two events a term.
+        """
+        table = super().summary(cause, level=level)
+        with np.errstate(over="ignore"):
+            table.insert(1, "penalised_ratio", np.exp(table["penalised_coef"]))
+        return table
+
+    def _plotted(self, summary: pd.DataFrame) -> pd.DataFrame:
+        if summary["se"].notna().any():
+            return summary
+        return summary[summary["penalised_coef"] != 0].assign(ratio=summary["penalised_ratio"])
+
+    def _is_penalised(self) -> bool:
+        return True
+
+    def _infers(self, cohort: Cohort) -> bool:
+        return cohort.inference and cohort.outcome.event_counts.max() >= _EVENTS_PER_TERM * len(self.design_.kept)
+
+    def _fit(self, cohort: Cohort) -> None:
+        self.paths_, self.path_coef_ = {}, {}
+        super()._fit(cohort)
+        penalised = np.concatenate([fit.coef / self.design_.scale for fit in self.fits_.values()])
+        self.estimates_.insert(2, "penalised_coef", penalised)
+
+    def _solver(self, cohort: Cohort, cause: int) -> Solver:
+        sets, scale, label = self._risk_sets(cohort, cause), self.design_.scale, self.causes_[cause - 1]
+        infers = cohort.inference and len(sets.events) >= _EVENTS_PER_TERM * len(scale)
+
+        def solve(terms: Floats) -> Estimate:
+            fitted = None
+            statistics: dict[str, Any] = {}
+            if label not in self.paths_:  # The imputations that follow serve only the fit with no penalty.
+                partial, coef, penalty = self._follow_path(cohort, cause, sets, terms)
+                fitted = HazardFit(coef, Baseline.of(partial))
+                statistics = {"log_likelihood": partial.value, "penalty": penalty, "terms": np.count_nonzero(coef)}
+            coef = variance = np.full(len(scale), np.nan)
+            if infers:
+                best = fit_cox(sets, terms)
+                covariance = best.covariance
+                if cohort.rows_are_dependent or (sets.weights % 1 != 0).any():
+                    scores = PartialLikelihood(sets, terms @ best.parameters).scores(terms)
+                    covariance = sandwich(covariance, scores, cohort.patients)
+                coef, variance = (
+                    np.where(best.unbounded, np.nan, part) for part in (best.parameters, np.diag(covariance))
+                )
+            return Estimate(coef / scale, variance / scale**2, np.zeros(len(scale), bool), statistics, fitted)
+
+        return solve
+
+    def _follow_path(
+        self, cohort: Cohort, cause: int, sets: RiskSets, terms: Floats
+    ) -> tuple[PartialLikelihood, Floats, float]:
+        if isinstance(self.penalties, int | np.integer):
+            penalties = penalty_grid(sets, terms, self.l1_ratio, int(self.penalties))
+        else:
+            penalties = np.sort(np.asarray(self.penalties, float))[::-1]
+        path = coefficient_path(sets, terms, penalties, self.l1_ratio, tolerance=1e-8)
+        deviance = np.zeros(len(penalties))
+        fold = deal_folds(
+            sets.failed.astype(int), cohort.patients, self.folds, np.random.default_rng(self.random_state)
+        )
+        for index in range(self.folds if len(penalties) > 1 and len(sets.events) > 1 else 0):
+            if not sets.failed[rest := fold != index].any():
+                continue
+            part, spread = self._risk_sets(cohort[rest], cause), terms[rest].std(axis=0)
+            standard = (terms - terms[rest].mean(axis=0)) / np.where(spread > 1e-9, spread, np.inf)
+            log_risks = coefficient_path(part, standard[rest], penalties, self.l1_ratio, tolerance=1e-3) @ standard.T
+            # Verweij and van Houwelingen: what the held-out rows add to the likelihood of the others.
+            gains = [PartialLikelihood(sets, eta).value - PartialLikelihood(part, eta[rest]).value for eta in log_risks]
+            deviance -= 2 * np.array(gains) / len(sets.events)
+        best, label = int(np.argmin(deviance)), self.causes_[cause - 1]
+        chosen = np.arange(len(penalties)) == best
+        self.paths_[label] = pd.DataFrame({"penalty": penalties, "deviance": deviance, "chosen": chosen})
+        self.path_coef_[label] = path
+        return PartialLikelihood(sets, terms @ path[best]), path[best], float(penalties[best])

@@ -1,0 +1,113 @@
+"""DeepHit and Nnet-survival: networks that give a probability to each bin of time."""
+
+from typing import ClassVar
+
+import jax.numpy as jnp
+import numpy as np
+
+from cohorta.arrays import Floats
+from cohorta.neural.binned import BinnedNetwork, BinnedRows
+from cohorta.neural.layers import Frozen
+from cohorta.survival.bins import Bins, masses_from_hazards
+from cohorta.survival.feedforward import FeedforwardModel
+from cohorta.table.cohort import Cohort
+from cohorta.table.encoding import Scaling
+
+
+class _BinnedModel(FeedforwardModel):
+    bins_: Bins
+
+    _sequential: ClassVar[bool]
+
+    def _ranking(self) -> tuple[float, float]:
+        return 0.0, 1.0
+
+    def _fit(self, cohort: Cohort) -> None:
+        y, event = cohort.outcome, self._order_causes(cohort.outcome)
+        self.bins_ = Bins.of(y, self.bins)
+        start, stop = (part.astype(np.float32) for part in self.bins_.spans(y))
+        rows = BinnedRows(self._learn_inputs(cohort), event, stop, None if y.entry is None else start)
+
+        # Each network starts from the cohort's own curves. The half event keeps every log odds finite.
+        events, at_risk = self.bins_.totals(y)
+        hazards = (events[self.learned_causes_ - 1] + 0.5 / len(events)) / (np.maximum(at_risk, events.sum(axis=0)) + 1)
+        chances = hazards if self._sequential else masses_from_hazards(hazards[None])[0]
+        odds = chances / np.maximum(1 - chances.sum(axis=0 if self._sequential else None), 1e-6)
+        offset = Frozen.of(np.pad(np.log(np.maximum(odds, 1e-8)), ((0, 0), (0, self.bins - len(self.bins_)))))
+        used = jnp.asarray(np.arange(self.bins) < len(self.bins_))
+
+        def build(rng: np.random.Generator) -> BinnedNetwork:
+            network = self._new_network(len(odds) * (self.bins + 1), rng)
+            return BinnedNetwork(network, offset, used, self._sequential, *self._ranking())
+
+        self._train(build, rows, cohort, event)
+
+    def _states(self, features: Floats, times: Floats) -> Floats:
+        masses = np.mean(self._outputs(features), axis=0)[:, :, : len(self.bins_)]
+        return self._by_cause(self.bins_.interpolate(masses, times))
+
+
+class NnetSurvival(_BinnedModel):
+    """For each bin, the chance of each cause among those who reach it (Gensheimer and Narasimhan 2019)."""
+
+    _sequential = True
+
+    def __init__(
+        self,
+        *,
+        bins: int = 20,
+        layers: int = 2,
+        hidden_size: int = 32,
+        activation: str = "silu",
+        dropout: float = 0.2,
+        skip: bool = True,
+        scaling: Scaling = "rank",
+        members: int = 6,
+        validation_parts: int | None = 6,
+        learning_rate: float = 3e-3,
+        weight_decay: float = 0.05,
+        batch_size: int = 128,
+        max_epochs: int = 500,
+        patience: int = 7,
+        random_state: int | None = None,
+        n_jobs: int = -1,
+        verbose: bool | None = None,
+    ) -> None:
+        self._keep(locals())
+
+
+class DeepHit(_BinnedModel):
+    """One softmax over every cause and bin (Lee et al. 2018), trained on the likelihood and a ranking loss.
+
+    `ranking_weight=0` leaves the likelihood alone.
+    """
+
+    _sequential = False
+
+    def __init__(
+        self,
+        *,
+        bins: int = 20,
+        ranking_weight: float = 0.2,
+        ranking_scale: float = 0.1,
+        layers: int = 2,
+        hidden_size: int = 32,
+        activation: str = "silu",
+        dropout: float = 0.2,
+        skip: bool = True,
+        scaling: Scaling = "rank",
+        members: int = 6,
+        validation_parts: int | None = 6,
+        learning_rate: float = 3e-3,
+        weight_decay: float = 0.05,
+        batch_size: int = 128,
+        max_epochs: int = 500,
+        patience: int = 7,
+        random_state: int | None = None,
+        n_jobs: int = -1,
+        verbose: bool | None = None,
+    ) -> None:
+        self._keep(locals())
+
+    def _ranking(self) -> tuple[float, float]:
+        return float(self.ranking_weight), float(self.ranking_scale)

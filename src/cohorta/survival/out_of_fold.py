@@ -1,0 +1,57 @@
+"""Predicting rows with a model that never saw them, on a time grid where the predictions can be scored."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from sklearn.base import clone
+
+from cohorta.arrays import Bools, Floats
+from cohorta.errors import InputError, quiet
+from cohorta.survival.base import SurvivalModel
+from cohorta.table.cohort import Cohort
+from cohorta.table.outcome import Outcome
+
+GRID_STEPS = 50
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """The outcome as the metrics need it, and `times` up to the 90th percentile of its follow-up.
+
+    With delayed entry, time counts from each row's entry. An interval-censored event stands at its midpoint.
+    """
+
+    outcome: Outcome
+    times: Floats
+
+    @classmethod
+    def of(cls, y: Outcome) -> "Scoring":
+        time = (y.time + y.end) / 2 - (0 if y.entry is None else y.entry)
+        # A study that stops everyone at one time leaves nobody to stand for the survivors at that time itself.
+        horizon = min(np.quantile(time, 0.9), time.max() * (1 - 1e-3))
+        if horizon <= 0:
+            raise InputError("The follow-up is too short to score a model: nine in ten times are 0.")
+        return cls(replace(y, time=time, entry=None, upper=None), np.empty(0)).up_to(float(horizon))
+
+    def up_to(self, horizon: float) -> "Scoring":
+        return replace(self, times=np.linspace(0, horizon, GRID_STEPS + 1)[1:])
+
+
+def fit_on_rows(model: SurvivalModel, cohort: Cohort, rows: Bools) -> SurvivalModel:
+    """A copy of `model`, fitted on those rows from their raw values, quietly and for prediction only."""
+    unused = set(cohort.schema.names("identifier", "free text", "outcome", "reserved")) - set(
+        model.reserved_columns(cohort.table)
+    )
+    table = cohort.table[rows].drop(columns=list(unused))
+    with quiet():
+        part = Cohort.read(table, cohort.outcome[rows], cohort.patients[rows], model.reserved_columns)
+        return clone(model).fit_cohort(replace(part, inference=False))
+
+
+def predict_held_out(model: SurvivalModel, cohort: Cohort, held: Bools, times: Floats) -> Floats:
+    """Incidence (held rows, causes, times since entry) from a copy of `model` fitted on the other rows."""
+    fitted, entry = fit_on_rows(model, cohort, ~held), cohort.outcome.entry
+    with quiet():  # A part of a table lacks some labels and late times.
+        if entry is None:
+            return fitted.predict_incidence(cohort.table[held], times)
+        return fitted.predict_incidence(cohort.table[held], entry[held, None] + times, given=entry[held])

@@ -1,0 +1,183 @@
+"""Parametric regression, on the same distributions and likelihood as SAVAE."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from cohorta import settings
+from cohorta.arrays import Floats
+from cohorta.errors import InputError
+from cohorta.likelihood.censored import Mixture, Observation, log_likelihood
+from cohorta.likelihood.distributions import Family, TimeDistribution, find_families
+from cohorta.neural.blocks import over_blocks
+from cohorta.stats.cox import sandwich
+from cohorta.stats.newton import Maximum, maximise
+from cohorta.survival.hazards import smooth_states
+from cohorta.survival.mixtures import evaluate
+from cohorta.survival.observations import event_intervals
+from cohorta.survival.regression import Estimate, Interactions, Missing, References, RegressionModel, Solver, Splines
+from cohorta.survival.smooth import SmoothModel
+from cohorta.table.cohort import Cohort
+
+
+class AFT(RegressionModel, SmoothModel):
+    """Accelerated failure time: log T = intercept + x b + scale * error, with the numbers of R's `survreg`.
+
+    A ratio above 1 means a longer time. Several causes each get their own hazard. One cause may be left- or
+    interval-censored.
+    """
+
+    fits_: dict[int, Floats]  # Coefficients of the standardised terms, then the family's own parameters.
+    time_unit_: float
+    knots_: Floats
+
+    ratio_name = "Time ratio"
+    _handles_intervals = True
+
+    def __init__(
+        self,
+        *,
+        distribution: Family = "weibull",
+        reference: References = None,
+        splines: Splines = None,
+        interactions: Interactions = None,
+        missing: Missing = "impute",
+        imputations: int = 20,
+        random_state: int | None = 0,
+    ) -> None:
+        self._keep(locals())
+
+    @property
+    def _family(self) -> type[TimeDistribution]:
+        family, *others = find_families(self.distribution)
+        if others:
+            raise InputError("A regression takes one distribution. SAVAE can mix several.")
+        return family
+
+    def _solver(self, cohort: Cohort, cause: int) -> Solver:
+        y, family = cohort.outcome, self._family
+        if y.upper is not None and len(y.causes) > 1:
+            raise InputError(
+                f"{type(self).__name__} takes intervals with one cause only. SAVAE takes them with several."
+            )
+        lower, upper = event_intervals(y, ties_are_rounded=False)
+        ends = upper[y.event > 0]
+        self.time_unit_ = float(np.median(ends))
+        spanning = np.geomspace(ends.min() / 100, upper.max() * 10, 64)
+        self.knots_ = np.unique(np.append(spanning, np.quantile(ends, (np.arange(128) + 0.5) / 128)))
+        inexact = ((upper > lower) & (y.event == cause)).any()
+        seen = Observation(lower, None, upper if inexact else None, y.entry)
+        seen = jax.tree.map(lambda times: times / self.time_unit_, seen)._replace(event=(y.event == cause).astype(int))
+        start = np.zeros(len(family.parameters()))
+        start[0] = np.log(upper.sum() / seen.event.sum() / self.time_unit_)
+        null = _maximum(family, seen, np.empty((len(y), 0)), start)
+
+        def solve(terms: Floats) -> Estimate:
+            size = terms.shape[1]
+            best = _maximum(family, seen, terms, np.append(np.zeros(size), null.parameters))
+            covariance = best.covariance
+            if cohort.rows_are_dependent:
+                slopes = _derivatives(family, seen, terms, best.parameters)[1]
+                covariance = sandwich(covariance, np.column_stack([terms * slopes[:, :1], slopes]), cohort.patients)
+            coef, jacobian, extra = self._reported(best.parameters, size)
+            # A density in the outcome's own unit, as R reports it.
+            shift = np.log(self.time_unit_) * np.sum((upper == lower) & (y.event == cause))
+            statistics = {
+                "log_likelihood": best.log_likelihood - shift,
+                "null_log_likelihood": null.log_likelihood - shift,
+            }
+            variance = np.sum(jacobian @ covariance * jacobian, axis=1)
+            return Estimate(coef, variance, best.unbounded[:size], statistics, best.parameters, extra)
+
+        return solve
+
+    def _reported(self, parameters: Floats, size: int) -> tuple[Floats, Floats, list[str]]:
+        """The summary's coefficients, their derivatives in `parameters`, and the names of those after the terms."""
+        names = self._family.parameters()[1:]
+        jacobian = np.diag([*1 / self.design_.scale, 1, *(-1 if name == "log_shape" else 1 for name in names)])
+        jacobian[size, :size] = -self.design_.centre / self.design_.scale
+        coef = jacobian @ parameters
+        coef[size] += np.log(self.time_unit_)
+        return coef, jacobian, ["(intercept)", *("(log scale)" if n == "log_shape" else f"({n})" for n in names)]
+
+    def _logs(self, terms: Floats, times: Floats) -> Floats:
+        """(patients, causes, 2, times): each cause's own log survival and log density, as if it acted alone."""
+        logs = np.zeros((len(terms), len(self.causes_), 2, times.shape[1]))
+        logs[:, :, 1] = -np.inf
+        for cause, parameters in self.fits_.items():
+            mixtures = _mixture(self._family, _by_row(terms, parameters), np.zeros((len(terms), 1, 1)))
+            logs[:, cause - 1] = evaluate(Mixture.log_rates, mixtures, times / self.time_unit_)
+        return logs
+
+    def _states(self, features: Floats, times: Floats) -> Floats:
+        def cumulative(rows: slice, at: Floats) -> Floats:
+            return -self._logs(features[rows], at)[:, :, 0] * (at[:, None] > 0)
+
+        return smooth_states(cumulative, len(features), len(self.causes_), self.knots_, times)
+
+    def _hazards(self, features: Floats, times: Floats) -> Floats:
+        logs = self._logs(features, times)
+        return np.exp(logs[:, :, 1] - logs[:, :, 0]) / self.time_unit_
+
+
+class ParametricPH(AFT):
+    """Weibull or exponential proportional hazards: H(t | x) = exp(intercept + x b) t ** shape.
+
+    It is the `AFT` fit of that family, reported as hazard ratios.
+    """
+
+    ratio_name = "Hazard ratio"
+    _rules: ClassVar[Mapping[str, settings.Rule]] = {
+        **AFT._rules,
+        "distribution": settings.one_of("weibull", "exponential"),
+    }
+
+    def _reported(self, parameters: Floats, size: int) -> tuple[Floats, Floats, list[str]]:
+        coef, jacobian, extra = super()._reported(parameters, size)
+        if self.distribution == "exponential":
+            return -coef, -jacobian, extra
+        shape = np.exp(-coef[-1])
+        change = np.diag(np.append(np.full(size + 1, -shape), -1))
+        change[:-1, -1] = shape * coef[:-1]
+        return np.append(-shape * coef[:-1], -coef[-1]), change @ jacobian, ["(intercept)", "(log shape)"]
+
+
+def _by_row(terms: Floats, parameters: Floats) -> Floats:
+    """(rows, the family's parameters). Only the first, the log scale, depends on the terms."""
+    values = np.tile(parameters[terms.shape[1] :], (len(terms), 1))
+    values[:, 0] += terms @ parameters[: terms.shape[1]]
+    return values
+
+
+def _mixture(family: type[TimeDistribution], values: Any, log_weight: Any) -> Mixture:
+    """One component, built without the constructor's checks so that it can hold a batch of NumPy arrays."""
+    blank = Mixture(jnp.zeros((1, 1)), (family(*[jnp.zeros((1, 1))] * values.shape[-1]),))
+    leaves = [log_weight, *(values[..., index, None, None] for index in range(values.shape[-1]))]
+    return jax.tree.unflatten(jax.tree.structure(blank), leaves)
+
+
+@partial(jax.jit, static_argnums=0)
+def _row_derivatives(family: type[TimeDistribution], _: None, block: Any) -> Any:
+    def one(values: Any, seen: Observation) -> Any:
+        return log_likelihood(_mixture(family, values, jnp.zeros((1, 1))), seen)
+
+    return jax.vmap(lambda *row: (*jax.value_and_grad(one)(*row), jax.hessian(one)(*row)))(*block)
+
+
+def _derivatives(family: type[TimeDistribution], seen: Observation, terms: Floats, parameters: Floats) -> Any:
+    """Each row's log-likelihood, with its gradient and Hessian in the family's parameters."""
+    return over_blocks(partial(_row_derivatives, family), None, (_by_row(terms, parameters), seen), block_rows=2048)
+
+
+def _maximum(family: type[TimeDistribution], seen: Observation, terms: Floats, start: Floats) -> Maximum:
+    def objective(parameters: Floats) -> tuple[float, Floats, Floats]:
+        values, slopes, curves = _derivatives(family, seen, terms, parameters)
+        mixed = terms.T @ curves[:, 0]
+        hessian = np.block([[terms.T @ (curves[:, 0, :1] * terms), mixed], [mixed.T, curves.sum(axis=0)]])
+        return values.sum(), np.append(slopes[:, 0] @ terms, slopes.sum(axis=0)), -hessian
+
+    return maximise(objective, start)

@@ -1,0 +1,143 @@
+"""What the regressions with a baseline hazard share: CoxPH, CoxNet and FineGray."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+import pandas as pd
+
+from cohorta import settings, store
+from cohorta.arrays import Floats, Ints, own_rows
+from cohorta.errors import InputError, quoted
+from cohorta.stats.partial_likelihood import RiskSets
+from cohorta.survival.hazards import Baseline, all_steps, step_states
+from cohorta.survival.regression import RegressionModel
+from cohorta.table.cohort import Cohort
+from cohorta.table.design import as_list
+from cohorta.table.frames import find_column, find_columns
+from cohorta.table.groups import Groups
+from cohorta.table.identifiers import is_identifier
+from cohorta.table.outcome import cause_number
+from cohorta.table.values import as_numbers, label_key
+
+Ties = Literal["efron", "breslow"]
+Strata = str | Sequence[str] | None
+
+
+@store.register
+@dataclass(frozen=True)
+class HazardFit:
+    """One cause's coefficients, on standardised terms, and its baseline."""
+
+    coef: Floats
+    baseline: Baseline
+    frailty_variance: float = 0.0
+
+    def cumulative(self, terms: Floats, times: Floats, stratum: int = 0) -> Floats:
+        """With a frailty, this is the hazard of the population, which no one group need follow."""
+        hazard = self.baseline.within(stratum).cumulative(terms @ self.coef, times)
+        return np.log1p(self.frailty_variance * hazard) / self.frailty_variance if self.frailty_variance else hazard
+
+
+class BaselineModel(RegressionModel):
+    """A regression whose fit for each cause is a `HazardFit`."""
+
+    fits_: dict[int, HazardFit]
+    strata_: Sequence[str] | None = ("all",)  # None if they are identifiers, which no model keeps.
+
+    def predict_log_hazard(self, X: Any, cause: int | str = 1) -> Floats:
+        """The linear predictor: the log hazard of a cause, relative to a patient whose terms are all average."""
+        coef = self._fit_of(cause)[1].coef
+        return self._terms(self.schema_.read(self.schema_.frame(X))) @ coef
+
+    def baseline_hazard(self, cause: int | str = 1) -> pd.DataFrame:
+        """By `stratum` and `time`, the `cumulative_hazard` when every term is 0."""
+        fit = self._fit_of(cause)[1]
+        jumps = pd.Series(fit.baseline.jump * np.exp(-fit.coef @ (self.design_.centre / self.design_.scale)))
+        stratum = fit.baseline.stratum if self.strata_ is None else np.array(self.strata_)[fit.baseline.stratum]
+        cumulative = jumps.groupby(fit.baseline.stratum).cumsum()
+        return pd.DataFrame({"stratum": stratum, "time": fit.baseline.time, "cumulative_hazard": cumulative})
+
+    def _fit_of(self, cause: int | str) -> tuple[int, HazardFit]:
+        self._require_fitted()
+        if (number := cause_number(self.causes_, cause)) not in self.fits_:
+            raise InputError(f"Cause {cause!r} had no events in training, so it has no regression.")
+        return number, self.fits_[number]
+
+    def _steps(self) -> Floats:
+        return all_steps([fit.baseline for fit in self.fits_.values()])
+
+
+class ProportionalModel(BaselineModel):
+    """Cause-specific hazards, with strata and weights."""
+
+    _rules: ClassVar[Mapping[str, settings.Rule]] = {
+        **RegressionModel._rules,
+        "ties": settings.one_of("efron", "breslow"),
+        "strata": settings.NAMES,
+        "weights": settings.NAME,
+    }
+
+    @property
+    def required_columns_(self) -> list[str]:
+        return super().required_columns_ + as_list(self.strata)
+
+    def reserved_columns(self, table: pd.DataFrame) -> list[str]:
+        return find_columns(table, as_list(self.strata) + as_list(self.weights))
+
+    def _groups(self, table: pd.DataFrame, names: Strata) -> Groups:
+        return Groups.of(table[find_columns(table, as_list(names))] if names else None, len(table))
+
+    def _strata_codes(self, cohort: Cohort) -> Ints | None:
+        if not self.strata:
+            self.strata_ = ["all"]
+            return None
+        strata = self._groups(cohort.table, self.strata)
+        named = any(is_identifier(cohort.table[name]) for name in find_columns(cohort.table, as_list(self.strata)))
+        self.strata_ = None if named else strata.labels
+        return strata.codes
+
+    def _risk_sets(self, cohort: Cohort, cause: int) -> RiskSets:
+        weights = None
+        if self.weights is not None:
+            weights = as_numbers(cohort.table[find_column(cohort.table, self.weights)]).to_numpy()
+            if not (np.isfinite(weights) & (weights >= 0)).all() or not weights[cohort.outcome.event == cause].any():
+                raise InputError(
+                    f"The weights in {self.weights!r} must be numbers from 0 up, and above 0 for an event."
+                )
+        strata = self._groups(cohort.table, self.strata).codes if self.strata else None
+        return RiskSets(cohort.outcome, cause, self.ties == "efron", strata, weights)
+
+    def _features(self, table: pd.DataFrame) -> Floats:
+        """The terms, then the stratum."""
+        if self.strata_ is None:
+            raise InputError("The strata are identifiers, which no model keeps. Only predict_log_hazard is possible.")
+        strata = self._groups(table, self.strata)
+        known = {label_key(label): code for code, label in enumerate(self.strata_)} | {
+            label: code for code, label in enumerate(self.strata_)
+        }
+        codes = [known.get(label, known.get(label_key(label))) for label in strata.labels]
+        if unseen := [label for label, code in zip(strata.labels, codes, strict=True) if code is None]:
+            raise InputError(f"There is no baseline for {strata.name} {quoted(unseen)}, only {quoted(self.strata_)}.")
+        return np.column_stack([super()._features(table), np.array(codes)[strata.codes]])
+
+    def _uses_product_limit(self) -> bool:
+        return True
+
+    def _states(self, features: Floats, times: Floats) -> Floats:
+        states = np.empty((len(features), 1 + len(self.causes_), times.shape[1]))
+        for stratum in np.unique(features[:, -1]):
+            own = np.flatnonzero(features[:, -1] == stratum)
+            states[own] = self._stratum_states(features[own, :-1], own_rows(times, own), int(stratum))
+        return states
+
+    def _stratum_states(self, terms: Floats, times: Floats, stratum: int) -> Floats:
+        def cumulative(rows: slice, at: Floats) -> Floats:
+            hazards = np.zeros((len(terms[rows]), len(self.causes_), at.shape[1]))
+            for cause, fit in self.fits_.items():
+                hazards[:, cause - 1] = fit.cumulative(terms[rows], at, stratum)
+            return hazards
+
+        steps = all_steps([fit.baseline.within(stratum) for fit in self.fits_.values()])
+        return step_states(cumulative, len(terms), len(self.causes_), steps, times, self._uses_product_limit())

@@ -1,0 +1,186 @@
+"""What the regression models share: terms, missing cells, and the table of coefficients."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+import numpy as np
+import pandas as pd
+
+from cohorta import settings
+from cohorta.arrays import Bools, Floats, Ints
+from cohorta.errors import InputError, counted, quoted, warn
+from cohorta.stats.imputation import impute, outcome_predictors
+from cohorta.stats.inference import pool_imputations, t_quantile, two_sided_p
+from cohorta.survival.base import SurvivalModel
+from cohorta.table.cohort import Cohort
+from cohorta.table.design import Design
+from cohorta.table.outcome import cause_number
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Missing = Literal["impute", "complete"]
+References = Mapping[str, Any] | None
+Splines = Mapping[str, int] | Sequence[str] | None
+Interactions = Sequence[Sequence[str] | str] | None
+
+MAX_UNPENALISED_TERMS = 5000
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """One cause's fit. `coef` and `variance` are in the columns' own units, and `fitted` is what prediction needs.
+
+    Entries of `coef` past the design's terms are named in `extra`. `unbounded` marks terms that ran away.
+    """
+
+    coef: Floats
+    variance: Floats
+    unbounded: Bools
+    statistics: dict[str, float]
+    fitted: Any
+    extra: Sequence[str] = field(default_factory=tuple)
+
+
+# From standardised terms to a fit. It is called again for each imputation.
+Solver = Callable[[Floats], Estimate]
+
+
+class RegressionModel(SurvivalModel):
+    """One regression for each cause.
+
+    Prediction fills a missing cell from the row's other covariates, in training and afterwards alike. `summary`
+    instead pools multiple imputations, which also use the outcome, so with missing cells its coefficients differ
+    a little from those that predict.
+
+    Attributes:
+        statistics_: by cause, the events and the log-likelihood with and without covariates.
+        rows_left_out_: how many rows `missing="complete"` dropped.
+        imputations_: how many imputations `summary` pools; 0 if no cell was filled.
+    """
+
+    design_: Design
+    fits_: dict[int, Any]
+    estimates_: pd.DataFrame
+    statistics_: pd.DataFrame
+    rows_left_out_: int
+    imputations_: int
+
+    ratio_name: ClassVar[str] = "Hazard ratio"
+    _rules: ClassVar[Mapping[str, settings.Rule]] = {
+        "reference": settings.Rule("a dict from columns to levels", lambda value: isinstance(value, Mapping | None)),
+        "splines": settings.NAMES
+        | settings.Rule("a dict from columns to sizes", lambda value: isinstance(value, Mapping)),
+        "interactions": settings.NAMES,
+        "missing": settings.one_of("impute", "complete"),
+        "imputations": settings.whole(2, 1000),
+        "random_state": settings.SEED,
+    }
+
+    @abstractmethod
+    def _solver(self, cohort: Cohort, cause: int) -> Solver: ...
+
+    def _strata_codes(self, cohort: Cohort) -> Ints | None:
+        return None
+
+    def _is_penalised(self) -> bool:
+        return False
+
+    def summary(self, cause: int | str | None = None, *, level: float = 0.95) -> pd.DataFrame:
+        """A row per term: `coef`, its `se`, the `ratio` exp(coef) with its interval `lower` to `upper`, `z` and `p`.
+
+        With several causes and none chosen, the index is (cause, term).
+        """
+        self._require_fitted()
+        table = self.estimates_.set_index(["cause", "term"])
+        margin, z = t_quantile(level, table["freedom"].to_numpy()) * table["se"], table["coef"] / table["se"]
+        with np.errstate(over="ignore"):
+            ratios = {name: np.exp(table["coef"] + sign * margin) for name, sign in (("lower", -1), ("upper", 1))}
+            table = table.assign(ratio=np.exp(table["coef"]), **ratios, z=z, p=two_sided_p(z, table["freedom"]))
+        table = table.drop(columns="freedom")
+        if cause is None and len(self.causes_) > 1:
+            return table
+        label = self.causes_[cause_number(self.causes_, cause or 1) - 1]
+        return table[table.index.get_level_values("cause") == label].droplevel("cause")
+
+    def plot_summary(self, *, level: float = 0.95) -> "Figure":
+        """A forest plot of the ratios, with a panel for each cause."""
+        from cohorta.report.forest_plot import draw_forest_plot
+
+        event = self.outcome_columns_.get("event", "event")
+        titles = {
+            cause: f"{event} = {self.causes_[cause - 1]}" if len(self.causes_) > 1 else "" for cause in self.fits_
+        }
+        panels = {title: self._plotted(self.summary(cause, level=level)) for cause, title in titles.items()}
+        return draw_forest_plot(panels, self.ratio_name, level)
+
+    def _plotted(self, summary: pd.DataFrame) -> pd.DataFrame:
+        return summary.iloc[: len(self.design_.kept)]
+
+    def _fit(self, cohort: Cohort) -> None:
+        cohort = self._rows_used(cohort)
+        design = Design.learn(cohort.schema, cohort.matrix, self.reference, self.splines, self.interactions)
+        if not self._is_penalised() and len(design.names) > min(MAX_UNPENALISED_TERMS, 2 * len(cohort)):
+            raise InputError(f"{len(design.names):,} terms are too many for {len(cohort):,} rows. Use CoxNet.")
+        base = design.base(cohort.matrix)
+        filled = design.filled(base)
+        self.design_ = design.standardised(filled, self._strata_codes(cohort), not self._is_penalised())
+        causes = [int(cause) + 1 for cause in np.flatnonzero(cohort.outcome.event_counts)]
+        solvers = [self._solver(cohort, cause) for cause in causes]
+        terms = self.design_.terms(filled)
+        estimates = [solve(terms) for solve in solvers]
+        self.fits_ = {cause: estimate.fitted for cause, estimate in zip(causes, estimates, strict=True)}
+
+        self.imputations_ = self.imputations if filled is not base and self._infers(cohort) else 0
+        pooled = self._imputed(cohort, base, solvers) if self.imputations_ else [[] for _ in causes]
+        tables, statistics = [], []
+        for cause, estimate, draws in zip(causes, estimates, pooled, strict=True):
+            label, events = self.causes_[cause - 1], int(cohort.outcome.event_counts[cause - 1])
+            self._warn_of_separation(estimate, label)
+            coef, se, freedom = estimate.coef, np.sqrt(estimate.variance), np.full(len(estimate.coef), np.inf)
+            if draws:
+                coefs, variances = np.array([(draw.coef, draw.variance) for draw in draws]).swapaxes(0, 1)
+                coef, se, freedom = pool_imputations(coefs, variances, max(events - len(coef), 1))
+            names = [*self.design_.kept_names, *estimate.extra]
+            tables.append(pd.DataFrame({"cause": label, "term": names, "coef": coef, "se": se, "freedom": freedom}))
+            statistics.append({"cause": label, "events": events, **estimate.statistics})
+        self.estimates_, self.statistics_ = pd.concat(tables, ignore_index=True), pd.DataFrame(statistics)
+
+    def _infers(self, cohort: Cohort) -> bool:
+        return cohort.inference
+
+    def _rows_used(self, cohort: Cohort) -> Cohort:
+        complete = cohort.complete
+        self.rows_left_out_ = int((~complete).sum()) if self.missing == "complete" else 0
+        if not self.rows_left_out_:
+            return cohort
+        if not cohort.outcome.event[complete].any():
+            raise InputError("No row with an event is complete. Use `missing='impute'`, or leave out sparse columns.")
+        gappy = quoted(column.name for column in cohort.schema.used if column.missing)
+        warn(f"Left out {counted(self.rows_left_out_, 'row')} of {len(cohort):,}, for missing cells in {gappy}.")
+        return cohort[complete]
+
+    def _imputed(self, cohort: Cohort, base: Floats, solvers: list[Solver]) -> list[list[Estimate]]:
+        """For each cause, its fit on each imputation."""
+        known, strata = outcome_predictors(cohort.outcome), self._strata_codes(cohort)
+        if strata is not None and strata.max() < 30:
+            known = np.column_stack([known, strata[:, None] == np.arange(1, strata.max() + 1)])
+        copies = impute(base, self.design_.blocks, known, self.imputations, np.random.default_rng(self.random_state))
+        fits = [[solve(terms) for solve in solvers] for terms in map(self.design_.terms, copies)]
+        return [list(draws) for draws in zip(*fits, strict=True)]
+
+    def _warn_of_separation(self, estimate: Estimate, label: str) -> None:
+        if names := [name for name, ran in zip(self.design_.kept_names, estimate.unbounded, strict=False) if ran]:
+            warn(
+                f"Separation{f' for cause {label!r}' if len(self.causes_) > 1 else ''}: the likelihood sets no bound "
+                f"on {quoted(names)}, so those coefficients and p-values mean nothing. Merge rare levels, leave the "
+                "column out, or use CoxPH with a penalty, such as `penalty=0.01`."
+            )
+
+    def _features(self, table: pd.DataFrame) -> Floats:
+        return self._terms(self.schema_.read(table))
+
+    def _terms(self, matrix: Floats) -> Floats:
+        return self.design_.terms(self.design_.filled(self.design_.base(matrix)))

@@ -1,0 +1,223 @@
+"""A regression's terms: numbers as they are, indicators for a category's levels, splines and interactions."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cohorta import store
+from cohorta.arrays import Floats, Ints
+from cohorta.errors import InputError, quoted, warn
+from cohorta.table.frames import find_column
+from cohorta.table.schema import Column, Schema
+from cohorta.table.values import label_key
+
+MAX_TERMS = 100_000
+# Above this many columns, a missing cell is filled with its column's mean and not from the other columns.
+_MAX_RELATED = 300
+_DEFAULT_SPLINE_TERMS = 3
+
+
+@store.register
+@dataclass(frozen=True)
+class Design:
+    """From `Schema.read`'s matrix to terms, in two steps, with missing cells filled in between.
+
+    The base has a column for each number and for each level but the reference. Splines and interactions are
+    then made from the base, and the `kept` terms are centred and scaled.
+    """
+
+    levels: tuple[Ints | None, ...]  # For each column: the codes that get an indicator, or None for a number.
+    knots: dict[int, Floats]
+    interactions: tuple[tuple[int, ...], ...]
+    names: tuple[str, ...]  # Of all terms, kept or not.
+    base_mean: Floats
+    base_precision: Floats | None
+    kept: Ints
+    centre: Floats
+    scale: Floats
+
+    @classmethod
+    def learn(
+        cls,
+        schema: Schema,
+        matrix: Floats,
+        reference: Mapping[str, Any] | None = None,
+        splines: Mapping[str, int] | Sequence[str] | None = None,
+        interactions: Sequence[Sequence[str] | str] | None = None,
+    ) -> "Design":
+        """Call `standardised` on the result before `terms`."""
+        columns = schema.used
+        names = pd.DataFrame(columns=[column.name for column in columns])
+
+        def position(name: str) -> int:
+            return int(names.columns.get_loc(find_column(names, name, "The covariates include")))
+
+        first = {position(name): label for name, label in (reference or {}).items()}
+        levels = tuple(_indicated(column, matrix[:, i], first.get(i)) for i, column in enumerate(columns))
+        sizes = splines if isinstance(splines, Mapping) else dict.fromkeys(as_list(splines), _DEFAULT_SPLINE_TERMS)
+        knots = {
+            position(name): _knots(columns[position(name)], matrix[:, position(name)], n) for name, n in sizes.items()
+        }
+        crossed = tuple(
+            tuple(map(position, group.split(":") if isinstance(group, str) else group))
+            for group in as_list(interactions)
+        )
+        if any(len(set(group)) < max(len(group), 2) for group in crossed):
+            raise InputError("Each interaction joins two or more different columns, as in ['age:sex'].")
+        own = [_names(column, levels[i], knots.get(i)) for i, column in enumerate(columns)]
+        if sum(np.prod([len(own[i]) for i in group], dtype=float) for group in crossed) > MAX_TERMS:
+            raise InputError(f"These interactions would make more than {MAX_TERMS:,} terms.")
+        joined = [":".join(parts) for group in crossed for parts in pd.MultiIndex.from_product([own[i] for i in group])]
+        empty = np.empty(0)
+        draft = cls(
+            levels,
+            knots,
+            crossed,
+            (*(n for part in own for n in part), *joined),
+            empty,
+            None,
+            empty.astype(int),
+            empty,
+            empty,
+        )
+        return draft._with_filling(draft.base(matrix))
+
+    @property
+    def blocks(self) -> list[slice]:
+        """Where each column lies in the base."""
+        ends = np.cumsum([0, *(1 if codes is None else len(codes) for codes in self.levels)])
+        return list(map(slice, ends[:-1].tolist(), ends[1:].tolist()))
+
+    @property
+    def kept_names(self) -> list[str]:
+        return [self.names[index] for index in self.kept]
+
+    def base(self, matrix: Floats) -> Floats:
+        """NaN where a cell is missing."""
+        parts = [
+            cells[:, None] if codes is None else np.where(np.isnan(cells)[:, None], np.nan, cells[:, None] == codes)
+            for cells, codes in zip(matrix.T, self.levels, strict=True)
+        ]
+        return np.concatenate([np.empty((len(matrix), 0)), *parts], axis=1)
+
+    def filled(self, base: Floats) -> Floats:
+        """Each missing cell at its expected value given the row's other covariates, as if all were jointly normal."""
+        gaps = np.isnan(base)
+        if not gaps.any():
+            return base
+        centred = np.where(gaps, 0, base - self.base_mean)
+        if self.base_precision is not None:
+            pull, counts = centred @ self.base_precision, gaps.sum(axis=1)
+            for count in np.unique(counts[counts > 0]):
+                same = np.flatnonzero(counts == count)
+                for rows in np.array_split(same, 1 + len(same) * count**2 // 2**22):
+                    at = np.nonzero(gaps[rows])[1].reshape(len(rows), count)
+                    among = self.base_precision[at[:, :, None], at[:, None, :]]
+                    centred[rows[:, None], at] = -np.linalg.solve(among, pull[rows[:, None], at][..., None])[..., 0]
+        return np.where(gaps, centred + self.base_mean, base)
+
+    def terms(self, base: Floats) -> Floats:
+        """The kept terms, standardised, from a base with no missing cell."""
+        expanded = self._expanded(base)
+        return ((expanded if len(self.kept) == len(self.names) else expanded[:, self.kept]) - self.centre) / self.scale
+
+    def standardised(self, base: Floats, strata: Ints | None = None, drop_collinear: bool = True) -> "Design":
+        """With each term's centre and scale learned, and with a warning for those that have to be dropped."""
+        terms = self._expanded(base)
+        centre, varies = terms.mean(axis=0), np.ptp(terms, axis=0) > 0
+        scale = np.where(varies, terms.std(axis=0), 1)
+        kept = np.flatnonzero(varies)
+        if drop_collinear:
+            standard = (terms[:, kept] - centre[kept]) / scale[kept]
+            if strata is not None:
+                standard -= pd.DataFrame(standard).groupby(strata).transform("mean").to_numpy()
+            kept = kept[_independent(standard.T @ standard / len(standard))]
+        names = np.array(self.names, dtype=object)
+        collinear = np.delete(names, np.append(kept, np.flatnonzero(~varies)))
+        dropped = {"constant": names[~varies], "collinear with earlier terms or the strata": collinear}
+        if reasons := [f"{quoted(which)} ({why})" for why, which in dropped.items() if len(which)]:
+            warn(f"Dropped from the regression: {'; '.join(reasons)}.")
+        return replace(self, kept=kept, centre=centre[kept], scale=scale[kept])
+
+    def _with_filling(self, base: Floats) -> "Design":
+        gaps = np.isnan(base)
+        mean = np.nansum(base, axis=0) / np.maximum((~gaps).sum(axis=0), 1)
+        if not gaps.any() or base.shape[1] > _MAX_RELATED:
+            return replace(self, base_mean=mean)
+        centred = np.where(gaps, 0, base - mean)
+        covariance = centred.T @ centred / len(base)
+        spread = np.sqrt(np.where(np.diag(covariance) > 0, np.diag(covariance), 1))
+        # The ridge steadies the correlations where rows are few or columns repeat each other.
+        correlation = covariance / np.outer(spread, spread) + (0.01 + base.shape[1] / len(base)) * np.eye(len(spread))
+        return replace(self, base_mean=mean, base_precision=np.linalg.inv(correlation) / np.outer(spread, spread))
+
+    def _expanded(self, base: Floats) -> Floats:
+        if not self.knots and not self.interactions:
+            return base
+        parts = [
+            _spline(base[:, b], self.knots[i]) if i in self.knots else base[:, b] for i, b in enumerate(self.blocks)
+        ]
+        for group in self.interactions:
+            product = np.ones((len(base), 1))
+            for index in group:
+                product = (product[:, :, None] * parts[index][:, None, :]).reshape(len(base), -1)
+            parts.append(product)
+        return np.concatenate(parts, axis=1)
+
+
+def as_list(given: Any) -> list[Any]:
+    """A setting that takes nothing, one name or several."""
+    return [] if given is None else [given] if isinstance(given, str) else list(given)
+
+
+def _indicated(column: Column, cells: Floats, reference: Any) -> Ints | None:
+    if column.kind != "category":
+        if reference is not None:
+            raise InputError(f"Column {column.name!r} holds numbers, so it has no reference level. Make it a category.")
+        return None
+    codes = np.unique(cells[~np.isnan(cells)]).astype(np.int64)
+    if reference is None:
+        return codes[1:]
+    keys = np.array([label_key(column.levels[code], column.fold_case) for code in codes])
+    if (key := label_key(reference, column.fold_case)) not in keys:
+        raise InputError(f"Column {column.name!r} has no level {reference!r}. It has {quoted(column.levels)}.")
+    return codes[keys != key]
+
+
+def _names(column: Column, codes: Ints | None, knots: Floats | None) -> list[str]:
+    if codes is not None:
+        return [f"{column.name}={column.levels[code]}" for code in codes]
+    return [column.name, *(f"{column.name} (spline {i})" for i in range(2, 0 if knots is None else len(knots)))]
+
+
+def _knots(column: Column, cells: Floats, terms: Any) -> Floats:
+    """At Harrell's quantiles, evenly from the 5th to the 95th percentile; the 10th and 90th for three knots."""
+    if not isinstance(terms, int | np.integer) or not 2 <= terms <= 20:
+        raise InputError(f"A spline has from 2 to 20 terms, but {column.name!r} is given {terms!r}.")
+    edge = 0.1 if terms == 2 else 0.05
+    knots = np.unique(np.nanquantile(cells, np.linspace(edge, 1 - edge, terms + 1)))
+    if column.kind == "category" or len(knots) < 3:
+        raise InputError(f"Column {column.name!r} has too few different numbers for a spline.")
+    return knots
+
+
+def _spline(x: Floats, knots: Floats) -> Floats:
+    """A restricted cubic spline: x itself, then terms that bend between the outer knots and are straight beyond."""
+    cubes = np.maximum(x - knots, 0) ** 3
+    slopes = (cubes[:, :-1] - cubes[:, -1:]) / (knots[-1] - knots[:-1])
+    bends = (slopes[:, :-1] - slopes[:, -1:]) * (knots[-1] - knots[:-2]) / (knots[-1] - knots[0]) ** 2
+    return np.column_stack([x, bends])
+
+
+def _independent(correlation: Floats) -> list[int]:
+    """The terms, in order, that earlier ones do not determine: a Cholesky factorisation that skips zero pivots."""
+    factor, kept = np.zeros_like(correlation), []
+    for index in range(len(correlation)):
+        rest = correlation[index:, index] - factor[index:, :index] @ factor[index, :index]
+        if rest[0] > 1e-9:
+            factor[index:, index] = rest / np.sqrt(rest[0])
+            kept.append(index)
+    return kept
