@@ -13,7 +13,7 @@ from dataclasses import dataclass
 Job = Callable[..., Callable[[], object]]
 
 # The longest that a job may take before it is stopped.
-LIMIT_SECONDS = 600
+LIMIT_SECONDS = 90
 
 
 @dataclass(frozen=True)

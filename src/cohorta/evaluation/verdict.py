@@ -23,7 +23,8 @@ def verdict_of(scores: pd.DataFrame, tests: pd.DataFrame, reference: str, y: Out
         if reference == NO_COVARIATES
         else reference
     )
-    lines, any_winner = [], False
+    lines: list[str] = []
+    won: dict[str, list[str]] = {}
     for cause, events in zip(y.causes, y.event_counts, strict=True):
         if not events:
             continue
@@ -34,7 +35,8 @@ def verdict_of(scores: pd.DataFrame, tests: pd.DataFrame, reference: str, y: Out
         winners = gain[wins.any(axis=1) & (gain["ibs"] >= 0) & ~(gain["c"] < 0)].drop(NO_COVARIATES, errors="ignore")
         figures = scores.xs(cause)
         if len(winners):
-            best, any_winner = winners["ibs"].idxmax(), True
+            best = winners["ibs"].idxmax()
+            won.setdefault(best, []).append(cause_title(y, cause))
             clearest = p_clause(p.loc[best][wins.loc[best]].min())
             line = f"{best} beats {label}, with {_against(figures, best, reference)} ({clearest})."
             others = ", ".join(winners.index.drop(best))
@@ -49,8 +51,11 @@ def verdict_of(scores: pd.DataFrame, tests: pd.DataFrame, reference: str, y: Out
             line += " No model clearly ranks these patients better than chance."
         line += f" With only {events} events, real differences could be missed." * bool(events < FEW_EVENTS)
         lines.append(f"For {cause_title(y, cause)}, {line}" if len(y.causes) > 1 else line)
-    if any_winner:
-        return "\n".join([f"A model predicts clearly better than {label} on this table.", *lines])
+    if won:
+        where = {name: f" for {' and '.join(causes)}" * (len(y.causes) > 1) for name, causes in won.items()}
+        return "\n".join(
+            [" ".join(f"{name} predicts clearly better than {label}{where[name]}." for name in won), *lines]
+        )
     advice = " Prefer it: it is the simplest to explain." * (reference != NO_COVARIATES)
     return "\n".join([f"No model clearly beats {label} on this table.{advice}", *lines])
 

@@ -5,13 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
 from cohorta.report.figures import COLOURS, new_figure
 
 
-def _percent() -> PercentFormatter:
-    return PercentFormatter(1, decimals=None)
+def _percent(share: float, position: float) -> str:
+    return f"{100 * share:.3g}%"
 
 
 def draw_calibration(models: Mapping[str, pd.DataFrame]) -> Figure:
@@ -19,7 +18,7 @@ def draw_calibration(models: Mapping[str, pd.DataFrame]) -> Figure:
     columns = min(len(models), 4 if len(models) > 6 or len(models) == 4 else 3)
     rows = -(-len(models) // columns)
     top = min(1.0, 1.08 * max(table[["predicted", "upper"]].max(axis=None) for table in models.values()))
-    with new_figure(2.45 * columns + 0.4, 2.45 * rows + 0.3) as figure:
+    with new_figure(2.45 * columns + 0.4, 2.6 * rows + 0.3) as figure:
         for index, (name, table) in enumerate(models.items()):
             axes = figure.add_subplot(
                 rows, columns, index + 1, aspect="equal", xlim=(0, top), ylim=(0, top), title=name
@@ -28,8 +27,8 @@ def draw_calibration(models: Mapping[str, pd.DataFrame]) -> Figure:
             axes.plot([0, top], [0, top], color="0.6", linestyle="--", linewidth=1)
             axes.vlines(table["predicted"], table["lower"], table["upper"], color=colour, linewidth=1)
             axes.plot(table["predicted"], table["observed"], "o", color=colour, markersize=4.5, clip_on=False)
-            axes.xaxis.set_major_formatter(_percent())
-            axes.yaxis.set_major_formatter(_percent())
+            axes.xaxis.set_major_formatter(_percent)
+            axes.yaxis.set_major_formatter(_percent)
             axes.locator_params(nbins=4)
         figure.supxlabel("Predicted risk", fontsize=10)
         figure.supylabel("Observed risk", fontsize=10)
@@ -46,7 +45,7 @@ def draw_decision_curves(models: Mapping[str, pd.DataFrame]) -> Figure:
         top = max(1e-3, everyone.max(), *(table["model"].max() for table in models.values()))
         axes.set(xlabel="Risk at which you would act", ylabel="Net benefit", ylim=(-0.15 * top, 1.08 * top))
         axes.set_xlim(0, everyone.index[-1])
-        axes.xaxis.set_major_formatter(_percent())
+        axes.xaxis.set_major_formatter(_percent)
         figure.legend(lines, [*models, "Treat everyone", "Treat nobody"], loc="outside right upper")
     return figure
 
@@ -67,7 +66,7 @@ def draw_risk_groups(models: Mapping[str, pd.DataFrame], time_label: str) -> Fig
             axes.set(
                 xlim=(0, table.index[-1]), ylim=(0, min(1, 1.08 * top)), ylabel="Observed incidence" * (index == 0)
             )
-            axes.yaxis.set_major_formatter(_percent())
+            axes.yaxis.set_major_formatter(_percent)
         figure.legend(
             *axes.get_legend_handles_labels(), title="Predicted risk", loc="outside right upper", reverse=True
         )

@@ -45,13 +45,14 @@ def resampled_mean(values: Floats, folds: int) -> tuple[float, float, int]:
     """The mean of per-fold figures from repeated cross-validation, its standard error and degrees of freedom.
 
     Training sets overlap, so the figures are correlated. Nadeau and Bengio's correction adds the ratio of test
-    to training rows to the usual 1 / count. Missing figures are left out.
+    to training rows to the usual 1 / folds. Repeats bring no new patients, so they sharpen the estimate of the
+    variance but do not shrink it. Missing figures are left out.
     """
     values = values[np.isfinite(values)]
     if len(values) < 2:
         return float(values[0]) if len(values) else np.nan, np.nan, 1
     return (
         float(values.mean()),
-        float(np.sqrt((1 / len(values) + 1 / (folds - 1)) * values.var(ddof=1))),
+        float(np.sqrt((1 / min(len(values), folds) + 1 / (folds - 1)) * values.var(ddof=1))),
         len(values) - 1,
     )

@@ -10,7 +10,6 @@ from threadpoolctl import threadpool_limits
 
 from cohorta import settings
 from cohorta.arrays import Floats, row_blocks
-from cohorta.survival.bins import Bins
 from cohorta.survival.trees import TreeModel, Trees
 from cohorta.table.cohort import Cohort, deal_folds
 
@@ -27,7 +26,6 @@ class BoostedTrees(TreeModel):
     held-back fifths of the training rows, and the trees are then grown again on all of them.
     """
 
-    baseline_: Floats
     boosters_: dict[int, tuple[Trees, Floats, float]]  # By cause: the trees, each leaf's value, and the intercept.
 
     _rules: ClassVar[Mapping[str, settings.Rule]] = {
@@ -55,9 +53,7 @@ class BoostedTrees(TreeModel):
 
     def _fit(self, cohort: Cohort) -> None:
         y, inputs, rng = cohort.outcome, self._learn_inputs(cohort), np.random.default_rng(self.random_state)
-        bins = self.bins_ = Bins.of(y, self.bins)
-        events, at_risk = bins.totals(y)
-        self.baseline_ = events / np.maximum(at_risk, 1e-9)
+        bins = self.bins_
         period = self._periods()
         edges = np.searchsorted(period, np.arange(period[-1] + 2))
         start, stop = (np.clip(at[:, None], edges[:-1], edges[1:]) for at in bins.spans(y))
@@ -93,7 +89,6 @@ class BoostedTrees(TreeModel):
             min_samples_leaf=self.leaf_size,
             l2_regularization=10.0,
             max_features=0.4,
-            max_bins=64,
             early_stopping=True,
             n_iter_no_change=_PATIENCE,
             random_state=seed,
@@ -110,6 +105,10 @@ class BoostedTrees(TreeModel):
                 )
         trees = max(1, round(np.mean(lengths or [0])))
         return booster.set_params(early_stopping=False, max_iter=trees).fit(rows, rate, expected)
+
+    def _inputs(self, matrix: Floats) -> Floats:
+        """Rounded to some fifty values, which spares scikit-learn its slow weighted binning."""
+        return np.round(10 * super()._inputs(matrix))
 
     def _periods(self) -> Any:
         """The period that each bin belongs to."""

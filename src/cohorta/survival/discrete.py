@@ -88,7 +88,7 @@ class DeepHit(_BinnedModel):
         self,
         *,
         bins: int = 20,
-        ranking_weight: float = 0.2,
+        ranking_weight: float = 0.05,
         ranking_scale: float = 0.1,
         layers: int = 2,
         hidden_size: int = 32,

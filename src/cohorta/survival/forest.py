@@ -5,23 +5,25 @@ from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
-from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.ensemble import RandomForestRegressor
 
 from cohorta import settings
 from cohorta.arrays import Floats, row_blocks
-from cohorta.survival.bins import Bins, exposure
+from cohorta.survival.bins import exposure
 from cohorta.survival.trees import TreeModel, Trees
 from cohorta.table.cohort import Cohort
 
 # A tree grows on at most this many rows, so that time and the model's size level off.
 _MAX_TREE_ROWS = 20_000
+_SMOOTHING = 0.25  # The Gaussian kernel's width, as a share of the bins.
 _HORIZONS = (0.2, 0.5, 1.0)
 
 
 class SurvivalForest(TreeModel):
-    """Extremely randomised trees split on log-rank scores, for every cause and at three horizons.
+    """Trees split on log-rank scores, for every cause and at three horizons.
 
-    A patient's hazard in each bin is events over exposure, averaged over the leaves that the patient falls in.
+    A patient's hazard in each bin is the cohort's, times observed over expected events in the leaves that the
+    patient falls in. That ratio is smoothed over neighbouring bins.
     """
 
     trees_: Trees
@@ -40,9 +42,9 @@ class SurvivalForest(TreeModel):
     def __init__(
         self,
         *,
-        trees: int = 200,
-        leaf_size: int = 10,
-        feature_share: float = 0.5,
+        trees: int = 100,
+        leaf_size: int = 7,
+        feature_share: float = 0.3,
         bins: int = 32,
         random_state: int | None = None,
         n_jobs: int = -1,
@@ -51,10 +53,9 @@ class SurvivalForest(TreeModel):
 
     def _fit(self, cohort: Cohort) -> None:
         y, inputs = cohort.outcome, self._learn_inputs(cohort)
-        bins = self.bins_ = Bins.of(y, self.bins)
+        bins = self.bins_
         start, stop = bins.spans(y)
-        events, at_risk = bins.totals(y)
-        cumulative = np.pad(np.cumsum(events / np.maximum(at_risk, 1e-9), axis=1), ((0, 0), (1, 0)))
+        cumulative = np.pad(np.cumsum(self.baseline_, axis=1), ((0, 0), (1, 0)))
         # A log-rank test is a comparison of mean martingale residuals, so least-squares splits on them serve.
         residuals = []
         for cause in y.causes_by_size:
@@ -64,13 +65,11 @@ class SurvivalForest(TreeModel):
                     for at in (start, stop)
                 )
                 residuals.append(((y.event == cause) & (stop <= horizon)) - (last - first))
-        sampled = len(y) > _MAX_TREE_ROWS
-        forest = ExtraTreesRegressor(
+        forest = RandomForestRegressor(
             self.trees,
             min_samples_leaf=max(self.leaf_size, round(min(len(y), _MAX_TREE_ROWS) ** 0.5 / 4)),
             max_features=float(self.feature_share),
-            bootstrap=sampled,
-            max_samples=_MAX_TREE_ROWS if sampled else None,
+            max_samples=min(len(y), _MAX_TREE_ROWS),
             random_state=np.random.default_rng(self.random_state).integers(2**32),
             n_jobs=self.n_jobs,
         ).fit(inputs, np.round(np.column_stack(residuals) * 2**20) / 2**20)  # Rounded, so that sums are exact.
@@ -96,7 +95,10 @@ class SurvivalForest(TreeModel):
         events = (member @ self.leaf_events_.reshape(member.shape[1], -1)).reshape(
             len(inputs), *self.leaf_events_.shape[1:]
         )
-        return events / np.maximum(member @ self.leaf_exposure_, 1e-9)[:, None]
+        expected = (member @ self.leaf_exposure_)[:, None] * self.baseline_
+        place = np.arange(len(self.bins_)) / len(self.bins_)
+        kernel = np.exp(-0.5 * ((place[:, None] - place) / _SMOOTHING) ** 2)
+        return self.baseline_ * (events @ kernel + 1e-9) / (expected @ kernel + 1e-9)
 
 
 def _membership(reached: np.ndarray, leaves: int) -> sparse.csr_array:

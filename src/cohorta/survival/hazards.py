@@ -15,7 +15,7 @@ Cumulative = Callable[[slice, Floats], Floats]
 
 # With more steps than this, the product over them is taken in `_CELLS` runs of neighbouring steps.
 _MAX_EXACT_STEPS = 2000
-_CELLS = 400
+_CELLS = 800
 
 
 @store.register

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
@@ -11,8 +11,9 @@ import pandas as pd
 from cohorta import settings
 from cohorta.arrays import Bools, Floats, Ints
 from cohorta.errors import InputError, counted, quoted, warn
-from cohorta.stats.imputation import impute, outcome_predictors
+from cohorta.stats.imputation import impute
 from cohorta.stats.inference import pool_imputations, t_quantile, two_sided_p
+from cohorta.stats.partial_likelihood import RiskSets
 from cohorta.survival.base import SurvivalModel
 from cohorta.table.cohort import Cohort
 from cohorta.table.design import Design
@@ -85,6 +86,10 @@ class RegressionModel(SurvivalModel):
     def _strata_codes(self, cohort: Cohort) -> Ints | None:
         return None
 
+    def _risk_sets(self, cohort: Cohort, cause: int) -> RiskSets:
+        """Those of the cause-specific Cox model that imputation agrees with. An interval stands at its midpoint."""
+        return RiskSets(replace(cohort.outcome, time=(cohort.outcome.time + cohort.outcome.end) / 2), cause)
+
     def _is_penalised(self) -> bool:
         return False
 
@@ -143,6 +148,7 @@ class RegressionModel(SurvivalModel):
             if draws:
                 coefs, variances = np.array([(draw.coef, draw.variance) for draw in draws]).swapaxes(0, 1)
                 coef, se, freedom = pool_imputations(coefs, variances, max(events - len(coef), 1))
+            se[: len(estimate.unbounded)][estimate.unbounded] = np.inf  # A robust error would make it look certain.
             names = [*self.design_.kept_names, *estimate.extra]
             tables.append(pd.DataFrame({"cause": label, "term": names, "coef": coef, "se": se, "freedom": freedom}))
             statistics.append({"cause": label, "events": events, **estimate.statistics})
@@ -164,10 +170,12 @@ class RegressionModel(SurvivalModel):
 
     def _imputed(self, cohort: Cohort, base: Floats, solvers: list[Solver]) -> list[list[Estimate]]:
         """For each cause, its fit on each imputation."""
-        known, strata = outcome_predictors(cohort.outcome), self._strata_codes(cohort)
-        if strata is not None and strata.max() < 30:
-            known = np.column_stack([known, strata[:, None] == np.arange(1, strata.max() + 1)])
-        copies = impute(base, self.design_.blocks, known, self.imputations, np.random.default_rng(self.random_state))
+        strata = self._strata_codes(cohort)
+        known = (
+            np.empty((len(base), 0)) if strata is None or strata.max() > 30 else np.eye(strata.max() + 1)[strata, 1:]
+        )
+        causes, rng = [self._risk_sets(cohort, cause) for cause in self.fits_], np.random.default_rng(self.random_state)
+        copies = impute(base, self.design_, causes, known, self.imputations, rng)
         fits = [[solve(terms) for solve in solvers] for terms in map(self.design_.terms, copies)]
         return [list(draws) for draws in zip(*fits, strict=True)]
 

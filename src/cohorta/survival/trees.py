@@ -67,12 +67,17 @@ class TreeModel(SurvivalModel):
 
     encoding_: Encoding
     bins_: Bins
+    baseline_: Floats  # The cohort's own hazards, (causes, bins).
 
     @abstractmethod
     def _bin_hazards(self, inputs: Floats) -> Floats:
         """(patients, causes, bins)."""
 
     def _learn_inputs(self, cohort: Cohort) -> Floats:
+        """And the bins, with their baseline."""
+        self.bins_ = Bins.of(cohort.outcome, self.bins)
+        events, at_risk = self.bins_.totals(cohort.outcome)
+        self.baseline_ = events / np.maximum(at_risk, 1e-9)
         self.encoding_ = Encoding.learn(cohort.schema, cohort.matrix, "rank", missing_flags=False)
         return self._inputs(cohort.matrix)
 

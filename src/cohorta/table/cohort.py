@@ -10,7 +10,7 @@ import pandas as pd
 from cohorta.arrays import Bools, Floats, Ints
 from cohorta.errors import InputError
 from cohorta.table.frames import as_frame
-from cohorta.table.identifiers import group_codes, patient_codes
+from cohorta.table.identifiers import group_codes, is_identifier, patient_codes
 from cohorta.table.outcome import Outcome, as_outcome
 from cohorta.table.schema import Schema
 from cohorta.table.values import interpret
@@ -43,7 +43,8 @@ class Cohort:
                 raise InputError(f"The table has {len(table):,} rows, but {what} has {count:,}.")
         schema = schema or Schema.infer(table, outcome.columns.values(), reserved(table))
         if groups is None:
-            patients = patient_codes(table, [name for name in schema.names("identifier") if name in table])
+            named = [name for name in schema.names("identifier", "reserved") if name in table]
+            patients = patient_codes(table, [name for name in named if is_identifier(table[name])])
         else:
             patients = group_codes(pd.Series(np.asarray(groups)))
         return cls(table, outcome, schema, schema.read(table, report=False), patients)

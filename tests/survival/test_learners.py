@@ -1,0 +1,86 @@
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.ensemble import RandomForestRegressor
+
+import cohorta as co
+from cohorta.neural.binned import BinnedNetwork, BinnedRows
+from cohorta.survival.trees import Trees
+from tests.reference import frame
+
+NEW, TIMES = co.datasets.simulate(500, random_state=99).X, [1.0, 2.0, 4.0, 7.0]
+
+FLEXIBLE = [
+    co.DeepHit(members=2, ranking_weight=0),
+    co.DeepHit(members=2),
+    co.NnetSurvival(members=2),
+    co.SurvivalForest(trees=40),
+    co.BoostedTrees(),
+]
+
+
+def error(model, truth):
+    fitted = model.with_defaults(0, 1).fit(truth.X, truth.y)
+    return np.abs(fitted.predict_incidence(NEW, TIMES) - truth.incidence(NEW, TIMES)).mean()
+
+
+@pytest.mark.parametrize("censoring", ["right", "entry", "discrete"])
+@pytest.mark.parametrize("model", FLEXIBLE, ids=repr)
+def test_crossing_hazards_are_recovered_better_than_by_cox(model, censoring):
+    truth = co.datasets.simulate(6000, causes=2, censoring=censoring, random_state=0)
+    assert error(model, truth) < 0.75 * error(co.CoxPH(), truth)
+
+
+@pytest.mark.parametrize("censoring", ["right", "entry"])
+def test_deepsurv_recovers_proportional_hazards(censoring):
+    truth = co.datasets.simulate(6000, causes=2, censoring=censoring, proportional=True, random_state=0)
+    assert error(co.DeepSurv(members=2), truth) < 0.025
+
+
+def test_deepsurv_recommends_the_arm_that_is_truly_better():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=4000), "arm": rng.choice(["drug", "surgery"], 4000)})
+    y = frame(rng.exponential(size=4000) * np.exp(-X["x"] * np.where(X["arm"] == "drug", 0.5, -0.5)), 1)
+    advice = co.DeepSurv(members=2, random_state=0).fit(X, y).recommend(X[["x"]], "arm")
+    assert (advice["recommended"] == np.where(X["x"] < 0, "drug", "surgery")).mean() > 0.95
+    assert np.abs(advice["log_hazard_surgery"] + X["x"]).mean() < 0.2
+
+
+def test_the_factored_ranking_loss_equals_the_sum_over_pairs():
+    rng = np.random.default_rng(0)
+    masses, event = rng.dirichlet(np.ones(9), 12)[:, :8].reshape(12, 2, 4), rng.integers(0, 3, 12)
+    stop = np.where(event > 0, rng.integers(1, 5, 12), rng.uniform(0, 4, 12))
+    curves, expected = masses.cumsum(axis=2), 0.0
+    for i in np.flatnonzero(event):
+        own = curves[:, event[i] - 1, int(stop[i]) - 1]
+        expected += np.exp((own - own[i]) / 0.5)[(stop > stop[i]) | ((stop == stop[i]) & (event == 0))].sum()
+    network = object.__new__(BinnedNetwork)
+    vars(network)["ranking_scale"] = 0.5
+    rows = BinnedRows(None, jnp.asarray(event), jnp.asarray(stop), None)
+    assert float(network._ranking_loss(jnp.asarray(masses), rows)) == pytest.approx(expected / 144, rel=1e-4)
+
+
+def test_stored_trees_reach_the_leaves_that_scikit_learn_does():
+    rng = np.random.default_rng(0)
+    x = np.where(rng.random((300, 4)) < 0.2, np.nan, rng.normal(size=(300, 4))).astype(np.float32)
+    forest = RandomForestRegressor(5, min_samples_leaf=3, random_state=0).fit(x, rng.normal(size=300))
+    grown = [tree.tree_ for tree in forest.estimators_]
+    trees = Trees.of([(t.feature, t.threshold, t.children_left, t.children_right, t.missing_go_to_left) for t in grown])
+    assert_array_equal(trees.leaves(x), -1 - trees.feature[forest.apply(x) + trees.roots])
+
+
+def test_a_blend_weights_the_right_model_and_is_its_members_average():
+    for proportional, winner in ((True, "CoxPH"), (False, "BoostedTrees")):
+        truth = co.datasets.simulate(4000, proportional=proportional, random_state=0)
+        blend = co.Blend([co.CoxPH(), co.BoostedTrees()], random_state=0).fit(truth.X, truth.y)
+        assert blend.weights_[winner] > 0.7
+    curves = [model.predict_survival(NEW, TIMES) for model in blend.models_]
+    assert_allclose(blend.predict_survival(NEW, TIMES), np.average(curves, 0, list(blend.weights_.values())))
+
+
+def test_a_blend_does_not_reward_memorising():
+    truth = co.datasets.simulate(1500, proportional=True, noise_columns=20, random_state=0)
+    memoriser = co.DeepSurv(members=1, validation_parts=None, max_epochs=150, dropout=0, weight_decay=0)
+    assert co.Blend([co.CoxPH(), memoriser], random_state=0).fit(truth.X, truth.y).weights_["CoxPH"] > 0.75
