@@ -27,7 +27,7 @@ def cohort(rows: int, causes: int = 1) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 
 def epochs_for(rows: int) -> int:
-    return max(5, 400_000 // rows)
+    return max(15, 400_000 // rows)
 
 
 def ours(job: str, rows: int) -> Work:

@@ -66,15 +66,16 @@ def torch_epochs(path: str, threads: int) -> Callable[[], object]:
 
 
 def main(paths: list[str]) -> None:
-    print_header(["Table", "Networks", "SAVAE, rows/s", "PyTorch, rows/s", "Ratio", "Ratio, cold"])
+    print_header(["Table", "Cores", "Networks", "SAVAE, rows/s", "PyTorch, rows/s", "Ratio", "Ratio, cold"])
     for path in paths:
         rows = EPOCHS * len(load(path)[0])
-        peer = min((time_job(torch_epochs, path, threads) for threads in (1, 2)), key=lambda timing: timing.warm)
-        for members in (1, 6):
-            ours = time_job(savae_epochs, path, members)
+        alone, together = (time_job(torch_epochs, path, cores, cores=cores) for cores in (1, 2))
+        best = min(alone, together, key=lambda timing: timing.warm)
+        for cores, members, peer in ((1, 1, alone), (2, 1, best), (2, 6, best)):
+            ours = time_job(savae_epochs, path, members, cores=cores)
             peer_warm, peer_cold = members * peer.warm, peer.cold + (members - 1) * peer.warm
             speeds = (f"{members * rows / seconds:,.0f}" for seconds in (ours.warm, peer_warm))
-            print_row([Path(path).stem, members, *speeds, peer_warm / ours.warm, peer_cold / ours.cold])
+            print_row([Path(path).stem, cores, members, *speeds, peer_warm / ours.warm, peer_cold / ours.cold])
 
     print_header(
         ["Table", "Threads", "SAVAE, s", "Forest, s", "Ratio", "SAVAE cold, s", "Forest cold, s", "Ratio, cold"]

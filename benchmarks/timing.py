@@ -24,10 +24,12 @@ class Timing:
     warm: float
 
 
-def time_job(job: Job, *arguments: object) -> Timing:
-    """`job(*arguments)` imports and prepares, and returns the work to time. Loading data is the same for all."""
+def time_job(job: Job, *arguments: object, cores: int | None = None) -> Timing:
+    """`job(*arguments)` imports and prepares, and returns the work to time. `cores` confines it, on Linux."""
     module = sys.modules[job.__module__].__spec__.name
     command = [sys.executable, "-W", "ignore", "-m", __name__, module, job.__name__, json.dumps(arguments)]
+    if cores is not None:
+        command = ["taskset", "--cpu-list", f"0-{cores - 1}", *command]
     with tempfile.TemporaryDirectory() as empty:
         environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": empty}
         try:
@@ -44,26 +46,9 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 def print_row(cells: Sequence[object]) -> None:
-    print(
-        "| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True
-    )
-
-
-def print_header(names: Sequence[str]) -> None:
-    print()
-    print_row(names)
-    print_row(["---"] * len(names))
-
-
-def _run_here(module: str, name: str, arguments: str) -> None:
-    job = getattr(__import__(module, fromlist=[name]), name)
-    start = time.perf_counter()
-    work = job(*json.loads(arguments))
-    first = seconds(work)
-    cold = time.perf_counter() - start
-    print(
-        json.dumps([cold, statistics.median(seconds(work) for _ in range(1 if first > 5 else 3 if first > 0.5 else 9))])
-    )
+    # A run of over half a minute is not repeated: start-up is then a small part of it.
+    later = [seconds(work) for _ in range(0 if first > 30 else 1 if first > 3 else 3 if first > 0.5 else 9)]
+    print(json.dumps([cold, statistics.median(later or [first])]))
 
 
 if __name__ == "__main__":

@@ -40,6 +40,7 @@ _HOMES = {
     "SurvivalForest": "survival.forest",
     "BoostedTrees": "survival.boosting",
     "Blend": "survival.blend",
+    "VAEBGM": "synthesis.vaebgm",
     "compare": "evaluation.comparison",
 }
 _SUBPACKAGES = ("datasets", "metrics")

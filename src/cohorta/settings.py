@@ -42,6 +42,20 @@ NAMES = Rule("a name, a list, or None", lambda value: isinstance(value, str | li
 SEED = whole(0, 2**64 - 1) | one_of(None)
 JOBS = whole(1, 4096) | Rule("-1 for every core", lambda value: isinstance(value, Integral) and value == -1)
 
+# What every network's training takes.
+TRAINING = {
+    "hidden_size": whole(1, 4096),
+    "dropout": SHARE,
+    "learning_rate": POSITIVE,
+    "weight_decay": NOT_NEGATIVE,
+    "batch_size": whole(1, 65536),
+    "max_epochs": whole(1, 10**6),
+    "patience": whole(1, 10**6),
+    "random_state": SEED,
+    "n_jobs": JOBS,
+    "verbose": FLAG | one_of(None),
+}
+
 
 def check_settings(values: Mapping[str, Any], rules: Mapping[str, Rule]) -> None:
     for name, rule in rules.items():

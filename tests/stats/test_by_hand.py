@@ -75,6 +75,9 @@ def test_partial_likelihood_against_a_loop_and_its_own_slopes(rows, efron):
         expected -= weights[dead].mean() * np.log(risk[alive].sum() - removed).sum()
     sets = RiskSets(Outcome(time * 1.0, failed, entry=entry * 1.0), 1, efron, stratum, weights)
     here, up, down = (PartialLikelihood(sets, eta + step * direction) for step in (0, 1e-5, -1e-5))
+    assert here.information(direction[:, None]).item() == pytest.approx(
+        direction @ here.curvature(direction[:, None])[:, 0]
+    )
     assert here.value == pytest.approx(expected, abs=1e-9)
     assert here.martingale @ direction == pytest.approx((up.value - down.value) / 2e-5, abs=1e-6)
     assert_allclose(here.curvature(direction[:, None])[:, 0], (down.martingale - up.martingale) / 2e-5, atol=1e-6)

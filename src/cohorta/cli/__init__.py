@@ -16,6 +16,7 @@ from cohorta.cli.curves import curves
 from cohorta.cli.demo import demo
 from cohorta.cli.fit import fit
 from cohorta.cli.predict import predict
+from cohorta.cli.synthesize import synthesize
 from cohorta.errors import CohortaError, CohortaWarning, FitError, ModelFileError, OutputError
 
 _BAD_INPUT = 2
@@ -33,6 +34,7 @@ app.command(fit, sort_key=0)
 app.command(predict, sort_key=1)
 app.command(curves, sort_key=2)
 app.command(compare, sort_key=3)
+app.command(synthesize, sort_key=4)
 app.command(demo, sort_key=9)
 
 

@@ -2,13 +2,16 @@
 
 import json
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import cohorta
 from cohorta.errors import InputError
 
 if TYPE_CHECKING:
+    from cohorta.estimator import Estimator
     from cohorta.survival.base import SurvivalModel
+
+_Model = TypeVar("_Model", bound="Estimator")
 
 # A class in `cohorta`, or a method of one that builds a preset.
 MODELS = {
@@ -36,13 +39,17 @@ def build_model(name: str, settings: dict[str, Any], seed: int) -> "SurvivalMode
     class_name, _, preset = paths[name.lower()].partition(".")
     cls = getattr(cohorta, class_name)
     model = getattr(cls, preset)() if preset else cls()
-    known = model.get_params(deep=False)
-    if unknown := [key for key in settings if key not in known]:
-        raise InputError(f"The model {name} has no setting {unknown[0]!r}. Its settings are {', '.join(known)}.")
     if "models" in settings:  # A blend's members.
         members = settings["models"] if isinstance(settings["models"], list) else [settings["models"]]
         settings = settings | {"models": [build_model(str(member), {}, seed) for member in members]}
-    return model.set_params(**{"random_state": seed} | settings)
+    return configured(model, {"random_state": seed} | settings)
+
+
+def configured(model: _Model, settings: dict[str, Any]) -> _Model:
+    known = model.get_params(deep=False)
+    if unknown := [key for key in settings if key not in known]:
+        raise InputError(f"{type(model).__name__} has no setting {unknown[0]!r}. Its settings are {', '.join(known)}.")
+    return model.set_params(**settings)
 
 
 def parse_settings(texts: Iterable[str]) -> dict[str, Any]:

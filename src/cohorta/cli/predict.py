@@ -9,7 +9,7 @@ from cyclopts import Parameter
 import cohorta
 from cohorta.cli.console import say
 from cohorta.cli.options import ANY_FILE, Names, ReadingOptions
-from cohorta.errors import counted
+from cohorta.errors import InputError, counted
 from cohorta.files import check_outputs
 
 
@@ -43,9 +43,11 @@ def predict(
     """
     check_outputs([out, plot], [model, file])
     from cohorta.cli import inputs, predictions
+    from cohorta.survival.base import SurvivalModel
     from cohorta.table.write import write_table
 
-    fitted = cohorta.load(model)
+    if not isinstance(fitted := cohorta.load(model), SurvivalModel):
+        raise InputError(f"{model} holds a {type(fitted).__name__}, which predicts nothing. Use `cohorta synthesize`.")
     cells = inputs.open_file(file, reading)
     request = predictions.Request.read(fitted, cells, inputs.listed(times), given, extrapolate, reading)
     labels = predictions.row_labels(fitted, cells, inputs.named_columns(cells, identifiers))

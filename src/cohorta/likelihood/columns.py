@@ -54,6 +54,12 @@ class ColumnHeads(eqx.Module):
         return jnp.where(self.gaussian, gaussian, _column_sums(indicators)).sum() - normalisers.sum()
 
 
+def split_missing(inputs: Cells) -> tuple[Bool[Array, "batch width"], Cells]:
+    """Which cells are observed, and the inputs with each other cell at its average, 0."""
+    observed = ~jnp.isnan(inputs)
+    return observed, jnp.where(observed, inputs, 0)
+
+
 def _column_sums(cells: Cells) -> Float[Array, " width"]:
     """As a product with a row of ones: on a CPU, XLA hands a plain sum to other threads, which takes longer."""
     return (np.tri(len(cells), 2, dtype=cells.dtype).T @ cells)[0]

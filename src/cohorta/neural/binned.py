@@ -1,13 +1,16 @@
 """The network of DeepHit and Nnet-survival: a probability for each cause in each bin of time."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from cohorta import store
+from cohorta.arrays import Floats
 from cohorta.neural.layers import Frozen, Mlp
 from cohorta.neural.noise import Noise
 from cohorta.neural.training import Network
@@ -38,6 +41,21 @@ class BinnedNetwork(Network):
     sequential: bool = eqx.field(static=True)
     ranking_weight: float = eqx.field(static=True)
     ranking_scale: float = eqx.field(static=True)
+
+    @classmethod
+    def new(
+        cls,
+        build: Callable[[int], Mlp],
+        odds: Floats,
+        bins: int,
+        sequential: bool,
+        ranking: tuple[float, float] = (0.0, 1.0),
+    ) -> "BinnedNetwork":
+        """Start from `odds` (causes, used bins), padded to `bins`. `build` makes a network with that many outputs."""
+        offset = Frozen.of(np.pad(np.log(np.maximum(odds, 1e-8)), ((0, 0), (0, bins - odds.shape[1]))))
+        return cls(
+            build(len(odds) * (bins + 1)), offset, jnp.asarray(np.arange(bins) < odds.shape[1]), sequential, *ranking
+        )
 
     def __call__(self, inputs: Float[Array, "batch inputs"]) -> Masses:
         return self._probabilities(inputs, None)[0]

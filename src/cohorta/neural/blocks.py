@@ -10,6 +10,12 @@ from typing import Any
 import jax
 import numpy as np
 
+_call = jax.jit(lambda network, inputs: network(inputs))
+
+
+def outputs_of(network: Any, inputs: np.ndarray) -> Any:
+    return over_blocks(_call, network, inputs)
+
 
 def over_blocks(function: Callable[..., Any], shared: Any, rows: Any, block_rows: int = 256) -> Any:
     """`function(shared, block)` for each block of `rows`, joined. Both are trees of arrays, as is the result."""

@@ -1,6 +1,7 @@
 """A network as one vector of weights, so that the optimiser's update is a few fused operations."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,8 +15,18 @@ from cohorta.arrays import Floats
 from cohorta.neural.layers import Frozen
 
 
+def _is_frozen(part: Any) -> bool:
+    return isinstance(part, Frozen)
+
+
 def _split(network: Any) -> tuple[Any, Any]:
-    return eqx.partition(network, eqx.is_inexact_array, is_leaf=lambda part: isinstance(part, Frozen))
+    return eqx.partition(network, eqx.is_inexact_array, is_leaf=_is_frozen)
+
+
+def split_trained(network: Any) -> tuple[Any, Callable[[Any], Any]]:
+    """The network's trained arrays, and a function that makes the network from others like them."""
+    trained, fixed = _split(network)
+    return trained, lambda weights: eqx.combine(weights, fixed, is_leaf=_is_frozen)
 
 
 @dataclass(frozen=True)
@@ -38,7 +49,7 @@ class Layout:
         # Unlike slices, a split has a gradient that is one concatenation.
         pieces: list[Any] = np.split(vector, ends) if isinstance(vector, np.ndarray) else jnp.split(vector, ends)
         trained = self.structure.unflatten([piece.reshape(s) for piece, s in zip(pieces, self.shapes, strict=True)])
-        return eqx.combine(trained, fixed, is_leaf=lambda part: isinstance(part, Frozen))
+        return eqx.combine(trained, fixed, is_leaf=_is_frozen)
 
     def matrices(self) -> Floats:
         """1 for each weight in a matrix and 0 for biases and the like, which weight decay should spare."""

@@ -26,6 +26,14 @@ class Noise:
     def __init__(self, pool: Float[Array, " pool"], start: Int[Array, ""]) -> None:
         self._pool, self._start = pool, start
 
+    @classmethod
+    def fixed(cls) -> "Noise":
+        """The same draws every time, so that a validation loss changes only with the weights."""
+        return cls(noise_pool(np.random.default_rng(0)), jnp.zeros((), jnp.int32))
+
+    def copy(self) -> "Noise":
+        return Noise(self._pool, self._start)
+
     def normal(self, shape: tuple[int, ...]) -> Float[Array, "..."]:
         size = min(math.prod(shape), _LONGEST_DRAW)
         window = jax.lax.dynamic_slice_in_dim(self._pool, self._start, size)

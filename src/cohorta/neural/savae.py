@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 from cohorta import store
 from cohorta.arrays import Floats
 from cohorta.likelihood.censored import Mixture, Observation, log_likelihood
-from cohorta.likelihood.columns import ColumnHeads
+from cohorta.likelihood.columns import ColumnHeads, split_missing
 from cohorta.likelihood.distributions import TimeDistribution
 from cohorta.neural.layers import Architecture, Frozen, Mlp
 from cohorta.neural.noise import Noise
@@ -115,7 +115,7 @@ class SavaeNetwork(Network):
     reconstruction_weight: Frozen
 
     def loss(self, rows: SavaeRows, noise: Noise) -> Float[Array, ""]:
-        observed, inputs = _filled(rows.inputs)
+        observed, inputs = split_missing(rows.inputs)
         z, kl = self.encoder.draw(inputs, noise)
         covariates = self.heads.log_likelihood(self.covariate_decoder(z, noise), inputs, observed)
         time = jax.vmap(log_likelihood)(self.time_decoder(z, noise), rows.seen)
@@ -123,14 +123,8 @@ class SavaeNetwork(Network):
 
     def validation_loss(self, rows: SavaeRows, counted: Array) -> Float[Array, ""]:
         """Only the time likelihood, since that is what the model is for."""
-        return -jnp.where(counted, jax.vmap(log_likelihood)(self(_filled(rows.inputs)[1]), rows.seen), 0).sum()
+        return -jnp.where(counted, jax.vmap(log_likelihood)(self(split_missing(rows.inputs)[1]), rows.seen), 0).sum()
 
     def __call__(self, inputs: Float[Array, "batch inputs"]) -> Mixture:
         """Each row's mixture at its latent mean, so a prediction involves no random draw."""
         return self.time_decoder(self.encoder(inputs)[0])
-
-
-def _filled(inputs: Array) -> tuple[Array, Array]:
-    """Which cells are observed, and the inputs with each other cell at its average, 0."""
-    observed = ~jnp.isnan(inputs)
-    return observed, jnp.where(observed, inputs, 0)

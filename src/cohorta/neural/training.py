@@ -84,6 +84,14 @@ class Trained(Generic[_Network]):
     losses: Floats
 
 
+class Privacy(NamedTuple):
+    """Each row's gradient is clipped to norm 1, and noise of `multiplier` is added to their sum."""
+
+    key: Any
+    multiplier: Any
+    expected_batch: Any
+
+
 class _State(NamedTuple):
     weights: Any
     average: Any
@@ -100,6 +108,7 @@ class _Setup(NamedTuple):
     memory: Any
     validation_rows: Any
     validation_count: Any
+    privacy: Privacy | None
 
 
 def train(
@@ -114,10 +123,8 @@ def train(
 
     `on_progress` gets a member's index and the share of its training that seems done.
     """
-    data, pool = jax.device_put(_padded(data)), noise_pool(rng)
-    runs = [
-        _Run(member, data, pool, schedule, own) for member, own in zip(members, rng.spawn(len(members)), strict=True)
-    ]
+    shared = Run.on_device(data, rng)
+    runs = [Run(member, shared, schedule, own) for member, own in zip(members, rng.spawn(len(members)), strict=True)]
     runs[0].advance(np.empty((0, schedule.batch_size), int), validate=False)  # Compile once, before the threads.
     stop = threading.Event()
     with ThreadPoolExecutor(threads) as executor:
@@ -135,10 +142,22 @@ def _padded(data: Any) -> Any:
     return jax.tree.map(lambda array: np.pad(array, [(0, size - rows)] + [(0, 0)] * (array.ndim - 1)), data)
 
 
-class _Run:
+class Run:
     """One member's training."""
 
-    def __init__(self, member: Member, data: Any, pool: Array, schedule: Schedule, rng: np.random.Generator) -> None:
+    @staticmethod
+    def on_device(data: Any, rng: np.random.Generator) -> tuple[Any, Array]:
+        """The data and the pool of noise, which members share."""
+        return jax.device_put(_padded(data)), noise_pool(rng)
+
+    def __init__(
+        self,
+        member: Member,
+        shared: tuple[Any, Array],
+        schedule: Schedule,
+        rng: np.random.Generator,
+        privacy: Privacy | None = None,
+    ) -> None:
         self.schedule, self.rng = schedule, rng
         held = rng.permutation(member.validation)
         held, self.rows = (held[:_MAX_VALIDATION_ROWS], np.append(member.training, held[_MAX_VALIDATION_ROWS:]))
@@ -148,20 +167,21 @@ class _Run:
         self.state = jax.device_put(_State(weights, weights, optimiser, np.float32(0)))
         self.held_count = len(held)
         setup = _Setup(
-            data=data,
+            data=shared[0],
             fixed=fixed,
-            pool=pool,
+            pool=shared[1],
             learning_rate=np.float32(schedule.learning_rate),
             decay=self.layout.matrices() * np.float32(schedule.weight_decay),
             memory=np.float32(1 - 1 / max(50, self.epoch_steps) if schedule.average_weights else 0),
             validation_rows=np.resize(held, _MAX_VALIDATION_ROWS).astype(np.int32).reshape(-1, _VALIDATION_BATCH),
             validation_count=np.int32(len(held)),
+            privacy=privacy,
         )
         self.setup = jax.device_put(setup)
 
     def advance(self, batches: Ints, validate: bool) -> Floats:
         """Take one step per batch. Returns the summed training and validation losses."""
-        plan = np.zeros((_STEPS_PER_CALL, self.schedule.batch_size + 1), np.int32)
+        plan = np.zeros((_STEPS_PER_CALL, batches.shape[1] + 1), np.int32)
         plan[: len(batches)] = np.column_stack([self.rng.integers(STARTS, size=len(batches)), batches])
         counts = np.array([len(batches), validate * math.ceil(self.held_count / _VALIDATION_BATCH)], np.int32)
         self.state, losses = _steps(self.layout, self.state, self.setup, plan, counts)
@@ -196,13 +216,17 @@ class _Run:
                 break
         if kept is None:
             raise FitError("Training gave no finite loss. Lower the learning rate, or check a custom distribution.")
-        network = self.layout.rebuild(np.array(kept), jax.tree.map(np.array, self.setup.fixed))
-        return Trained(network, np.array(losses))
+        return Trained(self.network(kept), np.array(losses))
+
+    def network(self, weights: Array) -> Any:
+        return self.layout.rebuild(np.array(weights), jax.tree.map(np.array, self.setup.fixed))
 
 
 @partial(jax.jit, static_argnums=0)
 def _steps(layout: Layout, state: _State, setup: _Setup, plan: Array, counts: Array) -> tuple[_State, Array]:
     """`plan` has a row for each step: where its noise starts, then its batch."""
+
+    zero = jnp.zeros((), jnp.float32)
 
     def take(rows: Array) -> Any:
         return jax.tree.map(lambda array: array.at[rows].get(mode="promise_in_bounds"), setup.data)
@@ -212,13 +236,15 @@ def _steps(layout: Layout, state: _State, setup: _Setup, plan: Array, counts: Ar
 
     def step(index: Array, carry: tuple[_State, Array]) -> tuple[_State, Array]:
         (weights, average, optimiser, steps), total = carry
-        value, gradient = jax.value_and_grad(loss)(weights, plan[index])
+        if setup.privacy is None:
+            value, gradient = jax.value_and_grad(loss)(weights, plan[index])
+        else:
+            value, gradient = zero, _private_gradient(loss, weights, plan[index], steps, setup.privacy)
         update, optimiser = _ADAM.update(gradient, optimiser)
         weights -= setup.learning_rate * (update + setup.decay * weights)
         memory = jnp.minimum(setup.memory, (steps + 1) / (steps + 6))  # Forget the starting weights quickly.
         return _State(weights, memory * average + (1 - memory) * weights, optimiser, steps + 1), total + value
 
-    zero = jnp.zeros((), jnp.float32)
     state, training = jax.lax.fori_loop(0, counts[0], step, (state, zero))
     network = layout.rebuild(state.average, setup.fixed)
 
@@ -227,3 +253,20 @@ def _steps(layout: Layout, state: _State, setup: _Setup, plan: Array, counts: Ar
         return total + network.validation_loss(take(setup.validation_rows[index]), counted)
 
     return state, jnp.stack([training, jax.lax.fori_loop(0, counts[1], validate, zero)])
+
+
+def _private_gradient(
+    loss: Callable[[Array, Array], Array], weights: Array, step: Array, count: Array, privacy: Privacy
+) -> Array:
+    """A row of -1 in `step` is padding. `count` is the number of steps so far, which gives each its own noise."""
+
+    def clipped(row: Array) -> Array:
+        gradient = jnp.nan_to_num(
+            jax.grad(loss)(weights, jnp.stack([step[0], jnp.maximum(row, 0)])), posinf=0, neginf=0
+        )
+        return gradient * (row >= 0) / jnp.maximum(jnp.linalg.norm(gradient), 1)
+
+    # Sixty-four rows at a time keeps their gradients in the processor's cache.
+    total = jax.lax.map(lambda rows: jax.vmap(clipped)(rows).sum(axis=0), step[1:].reshape(-1, 64)).sum(axis=0)
+    noise = jax.random.normal(jax.random.fold_in(privacy.key, count.astype(jnp.int32)), total.shape, total.dtype)
+    return (total + privacy.multiplier * noise) / privacy.expected_batch

@@ -5,7 +5,7 @@ from scipy.special import chdtrc
 
 from cohorta.arrays import Floats, Ints
 from cohorta.stats.newton import Maximum, maximise
-from cohorta.stats.partial_likelihood import PartialLikelihood, RiskSets
+from cohorta.stats.partial_likelihood import PartialLikelihood, RiskSets, add_up
 
 
 def fit_cox(sets: RiskSets, terms: Floats, ridge: float = 0.0, start: Floats | None = None) -> Maximum:
@@ -13,7 +13,7 @@ def fit_cox(sets: RiskSets, terms: Floats, ridge: float = 0.0, start: Floats | N
 
     def objective(coef: Floats) -> tuple[float, Floats, Floats]:
         partial = PartialLikelihood(sets, terms @ coef)
-        information = terms.T @ partial.curvature(terms) + ridge * np.eye(len(coef))
+        information = partial.information(terms) + ridge * np.eye(len(coef))
         return partial.value - ridge * float(coef @ coef) / 2, partial.martingale @ terms - ridge * coef, information
 
     return maximise(objective, np.zeros(terms.shape[1]) if start is None else start)
@@ -21,9 +21,7 @@ def fit_cox(sets: RiskSets, terms: Floats, ridge: float = 0.0, start: Floats | N
 
 def sandwich(covariance: Floats, scores: Floats, clusters: Ints) -> Floats:
     """The robust covariance, from each row's part in the gradient. Clusters are independent of each other."""
-    totals = np.zeros((clusters.max() + 1, scores.shape[1]))
-    np.add.at(totals, clusters, scores)
-    influence = totals @ covariance
+    influence = add_up(scores, clusters, clusters.max() + 1) @ covariance
     return influence.T @ influence
 
 

@@ -54,7 +54,7 @@ def _solve(sets: RiskSets, terms: Floats, coef: Floats, strength: float, l1_rati
         waiting = np.flatnonzero((coef == 0) & (off > 0))
         active = np.union1d(np.flatnonzero(coef), waiting[np.argsort(-off[waiting])[:_NEW_TERMS_PER_STEP]])
         part = terms[:, active]
-        information = part.T @ partial.curvature(part)
+        information = partial.information(part)
         information += (ridge + 1e-6 * np.trace(information) / len(active)) * np.eye(len(active))
         step = np.zeros(len(coef))
         step[active] = _quadratic_lasso(information, slope[active], coef[active], lasso) - coef[active]

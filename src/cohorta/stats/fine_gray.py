@@ -7,7 +7,7 @@ row and a part for the time, so cumulative sums still serve.
 import numpy as np
 
 from cohorta.arrays import Floats
-from cohorta.stats.partial_likelihood import PartialLikelihood, RiskSets
+from cohorta.stats.partial_likelihood import PartialLikelihood, RiskSets, add_up
 from cohorta.stats.risk_sets import RiskTable, reverse_cumsum, step_values
 from cohorta.table.outcome import Outcome
 
@@ -22,9 +22,9 @@ class SubdistributionSets(RiskSets):
         self._row_part = (competing / step_values(self._table.times, followed, y.time, 1.0, before=True))[:, None]
         self._slot_part = step_values(self._table.times, followed, self.time, 1.0, before=True)[:, None]
 
-    def over_rows(self, values: Floats) -> Floats:
-        lingering = np.cumsum(self._stops @ (self._row_part * values), axis=0)[:-1]
-        return super().over_rows(values) + self._slot_part * lingering
+    def over_rows(self, values: Floats, risk: Floats) -> Floats:
+        lingering = np.cumsum(add_up(values, self.stop, len(self.time) + 1, self._row_part * risk), axis=0)[:-1]
+        return super().over_rows(values, risk) + self._slot_part * lingering
 
     def over_slots(self, values: Floats) -> Floats:
         return super().over_slots(values) + self._row_part * self._from_slot(values)[self.stop]
@@ -37,8 +37,7 @@ class SubdistributionSets(RiskSets):
         """(rows, terms): each row's part in the gradient through the estimate of G."""
         table = self._table
         with_one = np.column_stack([np.ones(len(terms)), terms])
-        by_time = np.zeros((len(table.times), with_one.shape[1]))
-        np.add.at(by_time, table.position, self._row_part * np.exp(partial.log_risk)[:, None] * with_one)
+        by_time = add_up(with_one, table.position, len(table.times), self._row_part[:, 0] * np.exp(partial.log_risk))
         earlier = np.cumsum(by_time, axis=0) - by_time
         means = np.column_stack([np.ones(len(self.time)), self.per_slot(partial.means(terms)) / self.ties[:, None]])
         later = self._from_slot(partial.baseline[:, None] * means)[np.searchsorted(self.time, table.times)]

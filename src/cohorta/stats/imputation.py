@@ -85,7 +85,7 @@ class _Chain:
         terms = self.design.terms(self.base)
         for cause, sets in enumerate(self.causes):
             partial = PartialLikelihood(sets, terms @ self.centre[:, cause])
-            root = cholesky(terms.T @ partial.curvature(terms) + np.eye(terms.shape[1]))
+            root = cholesky(partial.information(terms) + np.eye(terms.shape[1]))
             step = cho_solve((root, False), partial.martingale @ terms - self.centre[:, cause])
             self.centre[:, cause] += step / max(1, 2 * np.abs(step).max(initial=0))
             self.coef[:, cause] = self.centre[:, cause] + solve_triangular(root, self.rng.standard_normal(len(step)))

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from cohorta.arrays import Bools, Floats, Ints
+from cohorta.arrays import Bools, Floats, Ints, row_blocks
 from cohorta.stats.risk_sets import entry_position, reverse_cumsum
 from cohorta.table.outcome import Outcome
 
@@ -30,50 +30,59 @@ class RiskSets:
         slots, self.ties = np.unique(ends[self.failed] - 1, return_counts=True)
         self.stratum, self.time = slots // (len(times) + 1), times[slots % (len(times) + 1)]
         self.first, self.stop = np.searchsorted(slots, starts), np.searchsorted(slots, ends)
-        self._stops = _indicator(self.stop, len(slots) + 1)
-        self._firsts = _indicator(self.first, len(slots) + 1) if self.first.any() else None
+        self._delayed = bool(self.first.any())
 
         # Events in order of slot. By Efron's rule, the k-th of d tied events sees k / d of all d removed.
         self.events = np.flatnonzero(self.failed)[np.argsort(self.stop[self.failed], kind="stable")]
         self.slot = self.stop[self.events] - 1
-        self._by_slot = _indicator(self.slot, len(slots))
         place = np.arange(len(self.slot)) - (np.cumsum(self.ties) - self.ties)[self.slot]
         self.removed = (place / self.ties[self.slot])[:, None] if efron and place.any() else None
         self.event_weight = (self.per_slot(self.weights[self.events]) / self.ties)[self.slot]
 
     def per_slot(self, by_event: Floats) -> Floats:
-        return self._by_slot @ by_event
+        return add_up(by_event, self.slot, len(self.time))
 
-    def over_rows(self, values: Floats) -> Floats:
-        """From (rows, k) to (slots, k): the sum over each slot's risk set."""
-        changes = self._stops @ values
-        if self._firsts is not None:
-            changes -= self._firsts @ values
+    def over_rows(self, values: Floats, risk: Floats) -> Floats:
+        """From (rows, k) to (slots, k): the sum over each slot's risk set, weighted by `risk`."""
+        changes = add_up(values, self.stop, len(self.time) + 1, risk)
+        if self._delayed:
+            changes -= add_up(values, self.first, len(self.time) + 1, risk)
         return reverse_cumsum(changes)[1:]
+
+    def over_events(self, values: Floats, risk: Floats) -> Floats:
+        """The same, over just the rows that fail in each slot."""
+        return add_up(values, self.stop * self.failed, len(self.time) + 1, risk)[1:]
 
     def over_slots(self, values: Floats) -> Floats:
         """From (slots, k) to (rows, k): the sum over the slots in which each row is at risk."""
         totals = np.concatenate([np.zeros((1, values.shape[1])), np.cumsum(values, axis=0)])
-        return totals[self.stop] if self._firsts is None else totals[self.stop] - totals[self.first]
+        return totals[self.stop] - totals[self.first] if self._delayed else totals[self.stop]
 
-    def gather(self, values: Floats) -> Floats:
+    def gather(self, values: Floats, risk: Floats) -> Floats:
         """From (rows, k) to (events, k): the sum over each event's risk set, with ties allowed for."""
-        sums = self.over_rows(values)[self.slot]
+        sums = self.over_rows(values, risk)[self.slot]
         if self.removed is not None:
-            sums -= self.removed * self.per_slot(values[self.events])[self.slot]
+            sums -= self.removed * self.over_events(values, risk)[self.slot]
         return sums
 
     def spread(self, values: Floats) -> Floats:
-        """From (events, k) to (rows, k): the transpose of `gather`."""
+        """From (events, k) to (rows, k): the transpose of `gather`, less its weights."""
         sums = self.over_slots(self.per_slot(values))
         if self.removed is not None:
             sums[self.events] -= self.per_slot(self.removed * values)[self.slot]
         return sums
 
 
-def _indicator(index: Ints, size: int) -> sparse.csc_array:
-    """Multiplying by it adds up the rows that share an index."""
-    return sparse.csc_array((np.ones(len(index)), index, np.arange(len(index) + 1)), (size, len(index)))
+def add_up(values: Floats, index: Ints, size: int, weights: Floats | None = None) -> Floats:
+    """The weighted sums of the rows of `values` that share an index, with no weighted copy of them."""
+    weights = np.ones(len(index)) if weights is None else weights.ravel()
+    if values.ndim == 1 or values.shape[1] == 1:
+        return (
+            np.bincount(index, weights * values.ravel(), size)
+            .astype(float, copy=False)
+            .reshape(size, *values.shape[1:])
+        )
+    return sparse.csc_array((weights, index, np.arange(len(index) + 1)), (size, len(index))) @ values
 
 
 @dataclass(frozen=True)
@@ -93,7 +102,7 @@ class PartialLikelihood:
 
     @cached_property
     def _totals(self) -> Floats:
-        return self.sets.gather(self._risk)
+        return self.sets.gather(np.ones_like(self._risk), self._risk)
 
     @cached_property
     def _jumps(self) -> Floats:
@@ -121,10 +130,23 @@ class PartialLikelihood:
 
     def means(self, terms: Floats) -> Floats:
         """(events, terms): the mean over each event's risk set, weighted by risk."""
-        return self.sets.gather(self._risk * terms) / self._totals
+        return self.sets.gather(terms, self._risk) / self._totals
+
+    def information(self, terms: Floats) -> Floats:
+        """`terms.T @ curvature(terms)`, in a third of the time: the means enter once a slot, not once a row."""
+        sets, root = self.sets, np.sqrt(np.maximum(self.expected, 0))[:, None]
+        blocks = (root[rows] * terms[rows] for rows in row_blocks(len(terms), 32 * terms.shape[1]))
+        information = sum((block.T @ block for block in blocks), np.zeros((terms.shape[1],) * 2))
+        sums, factor = sets.over_rows(terms, self._risk), self._jumps / self._totals
+        information -= sums.T @ (sets.per_slot(factor) * sums)
+        if sets.removed is not None:
+            tied = sets.over_events(terms, self._risk)
+            cross = sums.T @ (sets.per_slot(factor * sets.removed) * tied)
+            information += cross + cross.T - tied.T @ (sets.per_slot(factor * sets.removed**2) * tied)
+        return information
 
     def curvature(self, terms: Floats, emphasis: Floats | None = None) -> Floats:
-        """Minus the Hessian in `log_risk`, times `terms`. Then `terms.T @ curvature(terms)` is the information.
+        """Minus the Hessian in `log_risk`, times `terms`.
 
         `emphasis` multiplies each event's part in it.
         """

@@ -2,21 +2,18 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, clone
-from sklearn.exceptions import NotFittedError
+from sklearn.base import clone
 from sklearn.utils import Tags
 
-from cohorta import store
 from cohorta.arrays import Floats, own_rows, row_blocks
-from cohorta.errors import CohortaError, InputError, warn
-from cohorta.files import PathLike
+from cohorta.errors import InputError, warn
+from cohorta.estimator import Estimator
 from cohorta.metrics import concordance
-from cohorta.settings import Rule, check_settings
 from cohorta.survival import summaries
 from cohorta.table.cohort import Cohort
 from cohorta.table.outcome import as_outcome, cause_number
@@ -24,11 +21,7 @@ from cohorta.table.schema import Schema
 from cohorta.table.times import as_times
 
 
-class UnfittedError(CohortaError, NotFittedError):
-    """A model was used before `fit`."""
-
-
-class SurvivalModel(BaseEstimator, ABC):
+class SurvivalModel(Estimator, ABC):
     """A scikit-learn estimator of the time to an event, with any number of competing causes.
 
     A subclass writes `_fit` and `_states`. Wherever a method takes `times`, they are in the outcome's unit, and
@@ -47,12 +40,7 @@ class SurvivalModel(BaseEstimator, ABC):
     follow_up_: tuple[float, float]
     risk_times_: Floats
 
-    _rules: ClassVar[Mapping[str, Rule]] = {}
     _handles_intervals: ClassVar[bool] = False
-
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        store.register(cls)
 
     @abstractmethod
     def _fit(self, cohort: Cohort) -> None: ...
@@ -68,14 +56,6 @@ class SurvivalModel(BaseEstimator, ABC):
     def reserved_columns(self, table: pd.DataFrame) -> list[str]:
         """Columns that have a role other than covariate."""
         return []
-
-    if TYPE_CHECKING:  # The settings are attributes, typed in each constructor's signature.
-
-        def __getattr__(self, name: str) -> Any: ...
-
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        """Store a constructor's `locals()` as attributes, unchanged, as scikit-learn requires."""
-        self.__dict__.update({name: value for name, value in arguments.items() if name not in ("self", "__class__")})
 
     def _steps(self) -> Floats | None:
         """The times at which the curves jump, or None if they are continuous."""
@@ -93,7 +73,7 @@ class SurvivalModel(BaseEstimator, ABC):
 
     def fit_cohort(self, cohort: Cohort) -> Self:
         """`fit`, for a table that has been read already."""
-        check_settings(self.get_params(deep=False), self._rules)
+        self._check_settings()
         outcome = cohort.outcome
         if not self._handles_intervals:
             outcome.require_exact_times(type(self).__name__)
@@ -152,11 +132,6 @@ class SurvivalModel(BaseEstimator, ABC):
         causes = [int(cause) + 1 for cause in np.flatnonzero(outcome.event_counts)] or [1]
         return float(np.mean([concordance(outcome, self.predict(X, cause), cause=cause) for cause in causes]))
 
-    def save(self, path: PathLike) -> None:
-        """Write the model, for `cohorta.load`. The file holds no patient's row."""
-        self._require_fitted()
-        store.save(self, path)
-
     def with_defaults(self, random_state: int | None, n_jobs: int) -> Self:
         """An unfitted copy for inner fits: it takes these values, and shows no progress, unless it says otherwise."""
         own, unset = self.get_params(deep=False), {"random_state": None, "n_jobs": -1, "verbose": None}
@@ -186,10 +161,6 @@ class SurvivalModel(BaseEstimator, ABC):
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
         tags.target_tags.required = True
         return tags
-
-    def _require_fitted(self) -> None:
-        if not hasattr(self, "schema_"):
-            raise UnfittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
     def _read(self, X: Any, for_survival: bool = False) -> Floats:
         self._require_fitted()

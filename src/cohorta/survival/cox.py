@@ -93,7 +93,7 @@ class CoxPH(ProportionalModel):
         if kind == "score":
             return pd.DataFrame(partial.scores(terms) * scale / weights[:, None], cohort.table.index, names)
         ridge = self.penalty * sets.weights.sum() * np.eye(len(names))
-        covariance = np.linalg.pinv(terms.T @ partial.curvature(terms) + ridge)
+        covariance = np.linalg.pinv(partial.information(terms) + ridge)
         if kind == "dfbeta":
             return pd.DataFrame(partial.scores(terms) @ covariance / scale, cohort.table.index, names)
         values = partial.schoenfeld(terms)

@@ -1,13 +1,12 @@
 """DeepHit and Nnet-survival: networks that give a probability to each bin of time."""
 
+from functools import partial
 from typing import ClassVar
 
-import jax.numpy as jnp
 import numpy as np
 
 from cohorta.arrays import Floats
 from cohorta.neural.binned import BinnedNetwork, BinnedRows
-from cohorta.neural.layers import Frozen
 from cohorta.survival.bins import Bins, masses_from_hazards
 from cohorta.survival.feedforward import FeedforwardModel
 from cohorta.table.cohort import Cohort
@@ -33,12 +32,10 @@ class _BinnedModel(FeedforwardModel):
         hazards = (events[self.learned_causes_ - 1] + 0.5 / len(events)) / (np.maximum(at_risk, events.sum(axis=0)) + 1)
         chances = hazards if self._sequential else masses_from_hazards(hazards[None])[0]
         odds = chances / np.maximum(1 - chances.sum(axis=0 if self._sequential else None), 1e-6)
-        offset = Frozen.of(np.pad(np.log(np.maximum(odds, 1e-8)), ((0, 0), (0, self.bins - len(self.bins_)))))
-        used = jnp.asarray(np.arange(self.bins) < len(self.bins_))
 
         def build(rng: np.random.Generator) -> BinnedNetwork:
-            network = self._new_network(len(odds) * (self.bins + 1), rng)
-            return BinnedNetwork(network, offset, used, self._sequential, *self._ranking())
+            network = partial(self._new_network, rng=rng)
+            return BinnedNetwork.new(network, odds, int(self.bins), self._sequential, self._ranking())
 
         self._train(build, rows, cohort, event)
 

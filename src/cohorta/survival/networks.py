@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
-import jax
 import joblib
 import numpy as np
 import pandas as pd
@@ -11,7 +10,7 @@ import pandas as pd
 from cohorta import settings
 from cohorta.arrays import Floats, Ints
 from cohorta.errors import InputError
-from cohorta.neural.blocks import over_blocks
+from cohorta.neural.blocks import outputs_of
 from cohorta.neural.layers import ACTIVATIONS, padded_width
 from cohorta.neural.training import Member, Network, Schedule, train
 from cohorta.report.progress import progress_bar
@@ -19,8 +18,6 @@ from cohorta.survival.base import SurvivalModel
 from cohorta.table.cohort import Cohort, deal_folds
 from cohorta.table.encoding import Encoding
 from cohorta.table.outcome import Outcome
-
-_call = jax.jit(lambda network, inputs: network(inputs))
 
 
 class NeuralModel(SurvivalModel):
@@ -40,24 +37,15 @@ class NeuralModel(SurvivalModel):
     history_: pd.DataFrame
 
     _rules: ClassVar[Mapping[str, settings.Rule]] = {
-        "hidden_size": settings.whole(1, 4096),
+        **settings.TRAINING,
         "activation": settings.one_of(*ACTIVATIONS),
-        "dropout": settings.SHARE,
         "skip": settings.FLAG,
         "scaling": settings.one_of("rank", "standard"),
         "missing_flags": settings.FLAG,
         "members": settings.whole(1, 1000),
         "validation_parts": settings.whole(2, 1000) | settings.one_of(None),
-        "learning_rate": settings.POSITIVE,
-        "weight_decay": settings.NOT_NEGATIVE,
         "fade_after": settings.whole(1, 10**9) | settings.one_of(None),
-        "batch_size": settings.whole(1, 65536),
-        "max_epochs": settings.whole(1, 10**6),
-        "patience": settings.whole(1, 10**6),
         "average_weights": settings.FLAG,
-        "random_state": settings.SEED,
-        "n_jobs": settings.JOBS,
-        "verbose": settings.FLAG | settings.one_of(None),
     }
 
     def _inputs(self, matrix: Floats, missing: float = 0.0) -> Floats:
@@ -86,7 +74,7 @@ class NeuralModel(SurvivalModel):
     def _outputs(self, matrix: Floats) -> list[Any]:
         """What each member's network gives for these rows."""
         inputs = self._inputs(matrix)
-        return [over_blocks(_call, network, inputs) for network in self.networks_]
+        return [outputs_of(network, inputs) for network in self.networks_]
 
     def _train(self, build: Callable[[np.random.Generator], Network], data: Any, cohort: Cohort, event: Ints) -> None:
         rng = np.random.default_rng(self.random_state)

@@ -122,7 +122,11 @@ class Design:
     def terms(self, base: Floats) -> Floats:
         """The kept terms, standardised, from a base with no missing cell."""
         expanded = self._expanded(base)
-        return ((expanded if len(self.kept) == len(self.names) else expanded[:, self.kept]) - self.centre) / self.scale
+        terms = np.subtract(
+            expanded if len(self.kept) == len(self.names) else expanded[:, self.kept], self.centre, order="C"
+        )
+        terms /= self.scale
+        return terms
 
     def standardised(self, base: Floats, strata: Ints | None = None, drop_collinear: bool = True) -> "Design":
         """With each term's centre and scale learned, and with a warning for those that have to be dropped."""

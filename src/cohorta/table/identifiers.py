@@ -30,9 +30,13 @@ def named_as_code(name: str) -> bool:
     return words(name)[-1:] == ["id"]
 
 
+def certainly_identifies(name: str) -> bool:
+    """Whether the name alone marks a patient's identifier."""
+    return bool(_CERTAIN.fullmatch("".join(words(name))))
+
+
 def named_as_identifier(name: str) -> bool:
-    parts = words(name)
-    return bool(_CERTAIN.fullmatch("".join(parts)) or _POSSIBLE.intersection(parts))
+    return certainly_identifies(name) or bool(_POSSIBLE.intersection(words(name)))
 
 
 def is_identifier(column: pd.Series, by_name_only: bool = False) -> bool:
@@ -42,7 +46,7 @@ def is_identifier(column: pd.Series, by_name_only: bool = False) -> bool:
         return False
     parts = words(str(column.name))
     values = column.dropna()
-    if _CERTAIN.fullmatch("".join(parts)):
+    if certainly_identifies(str(column.name)):
         return values.nunique() > 2 or values.is_unique
     if pd.api.types.is_numeric_dtype(dtype):
         numbers = values.to_numpy(dtype=float)

@@ -88,7 +88,7 @@ class Schema:
         """`table` has been through `values.interpret`. The named columns are not covariates."""
         roles: dict[str, Kind] = {**dict.fromkeys(reserved, "reserved"), **dict.fromkeys(outcome, "outcome")}
         return cls(
-            tuple(Column(name, roles[name]) if name in roles else _infer(cells) for name, cells in table.items())
+            tuple(Column(name, roles[name]) if name in roles else infer_column(cells) for name, cells in table.items())
         )
 
     @property
@@ -131,11 +131,11 @@ def _days(cells: pd.Series) -> Floats:
     dates = values.interpret(cells.to_frame()).iloc[:, 0]
     if dates.dtype.kind != "M" and dates.notna().any():
         raise InputError(f"Column {cells.name!r} held dates in training, but here it has other values.")
-    dates = pd.to_datetime(dates, utc=True)
-    return ((dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)).to_numpy(dtype=float, na_value=np.nan)
+    dates = pd.to_datetime(dates).dt.tz_localize(None)  # The clock on the wall, in whichever zone.
+    return ((dates - pd.Timestamp(0)) / pd.Timedelta(days=1)).to_numpy(dtype=float, na_value=np.nan)
 
 
-def _infer(cells: pd.Series) -> Column:
+def infer_column(cells: pd.Series) -> Column:
     name, missing = str(cells.name), int(cells.isna().sum())
     if missing == len(cells):
         return Column(name, "empty", missing)

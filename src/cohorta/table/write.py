@@ -1,6 +1,8 @@
 """Writing a table so that a spreadsheet shows its text as text."""
 
 import sys
+from collections.abc import Iterable
+from contextlib import nullcontext
 
 import pandas as pd
 
@@ -13,13 +15,16 @@ def write_table(table: pd.DataFrame, path: PathLike | None) -> None:
 
     Text that a spreadsheet would run as a formula gets a leading apostrophe.
     """
-    safe = pd.DataFrame({index: _defused(column) for index, (_, column) in enumerate(table.items())})
-    header = _defused(pd.Series(table.columns, dtype="str")).tolist()
-    if path is None:
-        safe.to_csv(sys.stdout, header=header, index=False, lineterminator="\n", float_format="%.10g")
-    else:
-        with atomic_write(path) as file:
-            safe.to_csv(file, header=header, index=False, lineterminator="\n", float_format="%.10g")
+    write_batches([table], path, digits=10)
+
+
+def write_batches(batches: Iterable[pd.DataFrame], path: PathLike | None, digits: int = 15) -> None:
+    """`write_table` for a table that comes in parts."""
+    with nullcontext(sys.stdout) if path is None else atomic_write(path) as file:
+        for index, table in enumerate(batches):
+            safe = pd.DataFrame({place: _defused(column) for place, (_, column) in enumerate(table.items())})
+            header = not index and _defused(pd.Series(table.columns, dtype="str")).tolist()
+            safe.to_csv(file, header=header, index=False, lineterminator="\n", float_format=f"%.{digits}g")
 
 
 def _defused(column: pd.Series) -> pd.Series:

@@ -1,0 +1,134 @@
+"""`cohorta synthesize`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
+
+import cohorta
+from cohorta.cli.console import say, say_table
+from cohorta.cli.options import ANY_FILE, Names, ReadingOptions
+from cohorta.errors import InputError, counted, quiet
+from cohorta.files import check_outputs
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from cohorta.synthesis.vaebgm import VAEBGM
+
+Pairs = Annotated[tuple[str, ...], Parameter(metavar="COLUMN=VALUE")]
+
+
+def synthesize(
+    file: Path,
+    /,
+    *,
+    out: Path,
+    rows: int | None = None,
+    time: str | None = None,
+    event: str | None = None,
+    rule: tuple[str, ...] = (),
+    where: Pairs = (),
+    kind: Pairs = (),
+    exclude: Names = (),
+    epsilon: float | None = None,
+    public: Pairs = (),
+    save: Path | None = None,
+    thesis: bool = False,
+    settings: Annotated[tuple[str, ...], Parameter(name="--set", metavar="NAME=VALUE")] = (),
+    seed: int = 0,
+    reading: ReadingOptions = ANY_FILE,
+) -> None:
+    """Make a synthetic table with the real one's columns and relations, and none of its patients.
+
+    Args:
+        file: The real table, as CSV, or a .cohorta file that --save wrote.
+        out: Where to write the synthetic table, as CSV.
+        rows: How many rows; by default as many as the real table has.
+        time: The column of follow-up times, if the table has an outcome.
+        event: The column that says how follow-up ended.
+        rule: An order such as "admitted <= discharged", or a fixed combination such as "city + zip". May be repeated.
+        where: A value that every row must have. May be repeated.
+        kind: Overrule a column's kind: number, date, category, identifier or free-text. May be repeated.
+        exclude: Columns to leave out altogether.
+        epsilon: Train with differential privacy, within this budget.
+        public: With --epsilon, a column's known range or labels, as age=18,100. May be repeated.
+        save: Also save the generator, to a .cohorta file.
+        thesis: Use the published model.
+        settings: Change one of the generator's settings. May be repeated.
+        seed: The seed of every random choice but privacy's noise; 0 by default.
+    """
+    check_outputs([out, save], [file])
+    from cohorta.cli import inputs, model_names
+    from cohorta.synthesis.vaebgm import VAEBGM
+    from cohorta.table.write import write_batches
+
+    conditions = {name: value or None for name, value in model_names.pairs(where, "--where").items()}
+    if rows is None and (epsilon is not None or file.suffix == ".cohorta"):
+        raise InputError(
+            "Say how many rows to make, with `rows=`. A model, or a private run, does not tell the real number."
+        )
+    if rows is not None and rows < 1:
+        raise InputError("`rows=` must be at least 1.")
+    if file.suffix == ".cohorta":
+        if any((time, event, rule, kind, exclude, epsilon, public, thesis, settings)):
+            raise InputError("A saved generator is already trained. It takes only --rows, --where and --seed.")
+        if not isinstance(model := cohorta.load(file), VAEBGM):
+            raise InputError(f"{file} holds a {type(model).__name__}, which is no generator.")
+    else:
+        cells = inputs.open_file(file, reading)
+        excluded = inputs.named_columns(cells, exclude)
+        table = inputs.typed(cells, [name for name in cells.text if name not in excluded], reading)
+        given: dict[str, Any] = {
+            "time": time,
+            "event": event,
+            "rules": list(rule),
+            "epsilon": epsilon,
+            "random_state": seed,
+        }
+        given |= {
+            "kinds": model_names.pairs(kind, "--kind"),
+            "public": _domains(table, model_names.pairs(public, "--public")),
+        }
+        model = model_names.configured(
+            VAEBGM.thesis() if thesis else VAEBGM(), given | model_names.parse_settings(settings)
+        )
+        with quiet():  # The table below says the same.
+            model.fit(table)
+        _describe(model, file, len(table))
+        rows = rows or len(table)
+    write_batches(model.stream(rows or 1, conditions, random_state=seed), out)
+    say(f"Wrote {counted(rows or 1, 'synthetic row')} to {out}.")
+    if save is not None:
+        model.save(save)
+        say(f"Saved the generator to {save}.")
+    if model.privacy_ is None:
+        say("Only --epsilon gives a guarantee of privacy. Without it, measure the risk before you share this table.")
+    else:
+        say("Differential privacy: epsilon {epsilon:.3g} and delta {delta:g} were spent.".format(**model.privacy_))
+
+
+def _domains(table: "pd.DataFrame", texts: dict[str, str]) -> dict[str, list[Any]]:
+    """Each listed value in its column's type, where it spells one."""
+    import pandas as pd
+
+    from cohorta.table.frames import find_column
+    from cohorta.table.values import interpret, is_text
+
+    listed = {find_column(table, name): pd.DataFrame({"value": text.split(",")}) for name, text in texts.items()}
+    return {
+        name: (
+            values["value"].str.strip()
+            if is_text(table[name]) or table[name].dtype.kind == "M"
+            else interpret(values)["value"]
+        ).tolist()
+        for name, values in listed.items()
+    }
+
+
+def _describe(model: "VAEBGM", file: Path, rows: int) -> None:
+    say(f"Read {counted(rows, 'row')} from {file}.")
+    say_table(("column", "read as", ""), model.columns_.itertuples())
+    if model.patients_repeat_:
+        say("An identifier repeats, so counts are of patients. The synthetic rows are not linked to each other.")
+    say()

@@ -1,0 +1,124 @@
+"""The default generator's network: a VAE that decodes each column's token from z and the columns before it.
+
+The decoder keeps one running sum of the earlier columns' embeddings, so its cost is linear in the columns.
+"""
+
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from cohorta import store
+from cohorta.arrays import Floats
+from cohorta.neural.layers import Architecture, Frozen, Linear
+from cohorta.neural.noise import Noise
+from cohorta.neural.training import Network
+from cohorta.neural.vae import Encoder, Latent
+
+Tokens = Int[Array, "batch columns"]
+
+# Stands for the log of 0, where an infinity would give NaN gradients.
+NEVER = -1e4
+
+
+@store.register
+class Columns(eqx.Module):
+    """Each column's own weights, stacked on a first axis."""
+
+    basis: Frozen  # (columns, tokens + 1, features). The last row is zeros, for an unknown token.
+    offset: Frozen  # (columns, tokens): log shares.
+    embed: Array
+    shift: Array
+    read: Array
+    bias: Array
+
+
+@store.register
+class TokenNetwork(Network):
+    encoder: Encoder
+    from_latent: Linear
+    mix: Linear
+    columns: Columns
+    dropout: float = eqx.field(static=True)
+
+    @classmethod
+    def new(
+        cls, basis: Floats, offset: Floats, latent: int, hidden: int, dropout: float, rng: np.random.Generator
+    ) -> "TokenNetwork":
+        """It starts by drawing each column alone, from its shares."""
+        count, _, features = basis.shape
+        weights = (
+            rng.normal(0, (2 * count) ** -0.5, (count, features, hidden)),
+            rng.normal(0, 0.3, (count, hidden)),
+            np.zeros((count, 2 * hidden, features)),
+            np.zeros(offset.size),
+        )
+        embed, shift, read, bias = (jnp.asarray(part.astype(np.float32)) for part in weights)
+        columns = Columns(Frozen.of(basis), Frozen.of(offset), embed, shift, read, bias.reshape(offset.shape))
+        encoder = Encoder(
+            Architecture([hidden], "silu", 0.0, False).build(count * features, 2 * latent, rng, start=0.1)
+        )
+        return cls(
+            encoder, Linear.new(latent, hidden, rng, size=0.1), Linear.new(hidden, hidden, rng), columns, dropout
+        )
+
+    def encode(self, tokens: Tokens) -> tuple[Latent, Latent]:
+        return self.encoder(_side_by_side(self._features(tokens)))
+
+    def loss(self, rows: Tokens, noise: Noise) -> Float[Array, ""]:
+        features = self._features(rows)
+        z, kl = self.encoder.draw(_side_by_side(features), noise)
+        return jnp.mean(kl - self._log_likelihood(rows, features, z, noise))
+
+    def validation_loss(self, rows: Tokens, counted: Array) -> Float[Array, ""]:
+        features = self._features(rows)
+        z, kl = self.encoder.draw(_side_by_side(features), Noise.fixed())
+        return jnp.where(counted, kl - self._log_likelihood(rows, features, z, None), 0).sum()
+
+    def draw(
+        self, z: Latent, uniform: Float[Array, "batch columns"], allowed: Array
+    ) -> tuple[Tokens, Float[Array, " batch"]]:
+        """Tokens among those `allowed` (columns, tokens), and the log chance that they would have been so anyway."""
+
+        def step(total: Array, column: Any) -> tuple[Array, tuple[Array, Array]]:
+            own, chance, permitted = column
+            weights = jnp.where(permitted[None], jax.nn.softmax(self._logits(own, total, None)), 0)
+            cumulative = jnp.cumsum(weights, axis=1)
+            token = jnp.argmax(cumulative > chance[:, None] * cumulative[:, -1:], axis=1)
+            return total + own.basis.value[token] @ own.embed, (token, jnp.log(cumulative[:, -1]))
+
+        tokens, chances = jax.lax.scan(step, self.from_latent(z), (self.columns, uniform.T, allowed))[1]
+        return tokens.T, chances.sum(axis=0)
+
+    def _features(self, tokens: Tokens) -> Float[Array, "columns batch features"]:
+        return jax.vmap(lambda basis, own: basis[own], (0, 1))(self.columns.basis.value, tokens)
+
+    def _logits(self, own: Columns, total: Array, keep: Array | None) -> Array:
+        """One column's logits. The path around the hidden layers carries the linear effects."""
+        hidden = jax.nn.silu(total + own.shift[None])
+        hidden = hidden + jax.nn.silu(hidden @ self.mix.weight + self.mix.bias[None])
+        outputs = jnp.concatenate([total, hidden], axis=1)
+        outputs = outputs if keep is None else outputs * keep
+        return outputs @ own.read @ own.basis.value[:-1].T + (own.bias + own.offset.value)[None]
+
+    def _log_likelihood(
+        self, tokens: Tokens, features: Array, z: Latent, noise: Noise | None
+    ) -> Float[Array, " batch"]:
+        embedded, count = features @ self.columns.embed, len(features)
+        if count <= 64:  # On a CPU this product is quicker than a cumulative sum.
+            earlier = jnp.tensordot(np.tri(count, k=-1, dtype=embedded.dtype), embedded, 1)
+        else:
+            earlier = jnp.cumsum(embedded, axis=0) - embedded
+        keep = (
+            None if noise is None else noise.dropout(jnp.ones((len(z), 2 * embedded.shape[2]), z.dtype), self.dropout)
+        )
+        logits = jax.vmap(self._logits, (0, 0, None))(self.columns, earlier + self.from_latent(z)[None], keep)
+        chosen = jax.nn.one_hot(tokens.T, logits.shape[2], dtype=logits.dtype)
+        return jnp.sum(chosen * jax.nn.log_softmax(logits), axis=(0, 2))
+
+
+def _side_by_side(features: Array) -> Array:
+    return features.swapaxes(0, 1).reshape(features.shape[1], -1)

@@ -1,0 +1,1 @@
+"""Synthetic tables: VAE-BGM, rules, methods for scarce data, and differential privacy."""

@@ -1,0 +1,211 @@
+"""One column's values as a few tokens, and back.
+
+A column is covered by cells, each an exact value or a range. A token is a run of cells, and a value is drawn back
+by choosing a cell in proportion to its rows. No cell rests on fewer than five patients, and the outermost ones
+stop at the fifth most extreme patient.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from cohorta import store
+from cohorta.arrays import Bools, Floats, Ints
+from cohorta.table.schema import RARE_BELOW
+
+# A row whose value the codec may not hold. The networks learn nothing from that cell.
+UNKNOWN = -1
+MAX_LABEL_TOKENS = 63
+
+_MAX_EXACT_VALUES = 2000
+_MAX_RANGES = 200
+_SECOND = 1 / 86400
+STEPS = np.array([1000, 100, 10, 5, 1, 0.5, 0.25, 0.1, 0.05, *10.0 ** -np.arange(2, 9)])
+CLOCK_STEPS = np.array([1, 3600 * _SECOND, 60 * _SECOND, _SECOND])
+
+
+@store.register
+@dataclass(frozen=True)
+class Codec:
+    """Cells in order of `low`. Values in a range are multiples of its `step`, if that is above 0.
+
+    If any row is `missing`, the last token stands for that.
+    """
+
+    low: Floats
+    high: Floats
+    step: Floats
+    rows: Floats
+    token: Ints
+    missing: float
+    ordered: bool
+
+    @classmethod
+    def of_cells(
+        cls, low: Floats, high: Floats, step: Floats, rows: Floats, missing: float, bins: int | None
+    ) -> "Codec":
+        """Group the cells into about `bins` tokens of equal size; None keeps labels apart as far as it can."""
+        order = np.lexsort((high, low))
+        low, high, step, rows = (np.asarray(part, float)[order] for part in (low, high, step, rows))
+        token = _label_tokens(rows) if bins is None else _bin_tokens(low, high, rows, bins)
+        return cls(low, high, step, rows, token, float(missing), bins is not None)
+
+    @classmethod
+    def empty(cls) -> "Codec":
+        """For a column that is always missing."""
+        return cls.of_cells(np.empty(0), np.empty(0), np.empty(0), np.empty(0), 1, 1)
+
+    @classmethod
+    def of_labels(cls, codes: Floats) -> "Codec":
+        """`codes` count from 0, with NaN for missing and `UNKNOWN` for a rare label."""
+        labels, rows = np.unique(codes[codes >= 0], return_counts=True)
+        return cls.of_cells(labels, labels, labels * 0, rows * 1.0, np.isnan(codes).sum(), None)
+
+    @classmethod
+    def of_numbers(cls, values: Floats, patients: Ints, bins: int, steps: Floats = STEPS) -> "Codec":
+        """With fewer than five patients' values, the codec has no cell."""
+        present = ~np.isnan(values)
+        values, patients = values[present], patients[present]
+        by_patient = pd.Series(values).groupby(patients)
+        if by_patient.ngroups < RARE_BELOW:
+            return cls.empty()
+        least, most = np.sort(by_patient.min())[RARE_BELOW - 1], np.sort(by_patient.max())[-RARE_BELOW]
+        distinct, position, rows = np.unique(values, return_inverse=True, return_counts=True)
+        exact = holders(position, patients) >= RARE_BELOW
+        exact &= rows >= np.sort(rows[exact])[-_MAX_EXACT_VALUES:].min(initial=np.iinfo(int).max)
+        rest = np.flatnonzero(~exact[position])
+        rest = rest[np.argsort(values[rest])]
+        ranges = _ranges(
+            values[rest], patients[rest], min(least, most), max(least, most), _step(distinct, steps), steps
+        )
+        cells = np.column_stack([distinct, distinct, 0 * distinct, rows])[exact]
+        low, high, step, count = np.concatenate([cells, ranges]).T
+        return cls.of_cells(low, high, step, count, (~present).sum(), bins)
+
+    @property
+    def value_tokens(self) -> int:
+        return int(self.token.max(initial=-1)) + 1
+
+    @property
+    def counts(self) -> Floats:
+        """The rows behind each token."""
+        counts = np.bincount(self.token, self.rows).astype(float)
+        return np.append(counts, max(self.missing, 1)) if self.missing or not len(counts) else counts
+
+    @property
+    def span(self) -> tuple[float, float]:
+        return float(self.low.min(initial=np.inf)), float(self.high.max(initial=-np.inf))
+
+    def encode(self, values: Floats) -> Ints:
+        """A number outside every cell takes the token of the cell before it, or of the first."""
+        tokens = np.full(len(values), UNKNOWN)
+        if len(self.token):
+            cell = np.maximum(np.searchsorted(self.low, values, "right") - 1, 0)
+            first = np.searchsorted(self.low, self.low[cell])  # An exact value sorts before a range that it begins.
+            cell = np.where(self.high[first] == values, first, cell)
+            tokens = np.where(self.ordered | (self.low[cell] == values), self.token[cell], UNKNOWN)
+        return np.where(
+            np.isnan(values), self.value_tokens if len(self.counts) > self.value_tokens else UNKNOWN, tokens
+        )
+
+    def decode(self, tokens: Ints, rng: np.random.Generator, allowed: Bools | None = None) -> Floats:
+        """Values for `tokens`, from the `allowed` cells only."""
+        values, real = np.full(len(tokens), np.nan), tokens < self.value_tokens
+        order = np.argsort(self.token, kind="stable")
+        rows = (self.rows if allowed is None else self.rows * allowed)[order]
+        totals = np.bincount(self.token[order], rows)
+        aim = (np.cumsum(totals) - totals)[tokens[real]] + totals[tokens[real]] * rng.random(real.sum())
+        cell = order[np.minimum(np.searchsorted(np.cumsum(rows), aim, "right"), len(order) - 1)]
+        low, high, step = self.low[cell], self.high[cell], self.step[cell]
+        values[real] = np.clip(_rounded(rng.uniform(low - step / 2, high + step / 2), step), low, high)
+        return values
+
+    def nearest(self, values: Floats) -> Floats:
+        """Any numbers, brought within the column's range and to its precision, or to its only values."""
+        if not len(self.token):
+            return np.full(len(values), np.nan)
+        if (self.low == self.high).all():
+            closest = self.low[np.searchsorted((self.low[1:] + self.low[:-1]) / 2, values)]
+            return np.where(np.isnan(values), np.nan, closest)
+        return np.clip(_rounded(values, np.full(len(values), self.step[self.low < self.high].min())), *self.span)
+
+
+def holders(position: Ints, patients: Ints) -> Ints:
+    """How many different patients hold each value, given each row's value as a position."""
+    pairs = pd.unique(position.astype(np.int64) * (patients.max(initial=0) + 1) + patients)
+    return np.bincount(pairs // (patients.max(initial=0) + 1))
+
+
+def coarsest_step(values: Floats, steps: Floats) -> Floats:
+    """For each value, the first of `steps` that it is a multiple of, or 0. Float32 values get some slack."""
+    found, single = np.zeros(len(values)), values.astype(np.float32) == values
+    for step in steps[::-1]:
+        slack = np.minimum(np.abs(values) * np.where(single, 1e-7, 1e-14), step * 0.01)
+        found[np.abs(values - np.round(values / step) * step) <= slack] = step
+    return found
+
+
+def _step(values: Floats, steps: Floats) -> float:
+    """The coarsest step that all the values share."""
+    sample = values[:: max(1, len(values) // 2000)]
+    return next((float(step) for step in steps if coarsest_step(sample, np.array([step])).all()), 0.0)
+
+
+def _rounded(values: Floats, step: Floats) -> Floats:
+    """Dividing by a whole number, not multiplying by 0.1, gives the float that the decimal spells."""
+    per_unit = np.round(1 / np.where(step > 0, step, 1), 6)
+    return np.where(
+        step > 1,
+        np.round(values / np.maximum(step, 1)) * step,
+        np.where(step > 0, np.round(values * per_unit) / per_unit, values),
+    )
+
+
+def _ranges(values: Floats, patients: Ints, least: float, most: float, column_step: float, steps: Floats) -> Floats:
+    """(ranges, 4): low, high, step and rows, for sorted values that are not kept exactly."""
+    if not len(values):
+        return np.empty((0, 4))
+    fresh = np.flatnonzero(~pd.Series(patients).duplicated())  # Each patient counts once, at their lowest value.
+    count = min(max(len(fresh) // RARE_BELOW, 1), _MAX_RANGES)
+    starts = np.unique(np.searchsorted(values, values[fresh[np.arange(count) * len(fresh) // count]]))
+    ranges = []
+    for part, before, after in zip(
+        np.split(values, starts[1:]), [None, *values[starts[1:] - 1]], [*values[starts[1:]], None], strict=True
+    ):
+        # Edges lie halfway between neighbours, so that they are no patient's own value.
+        low = least if before is None else (before + part[0]) / 2
+        high = most if after is None else (part[-1] + after) / 2
+        if before is None and part[0] > least:
+            low = max(least, part[0] - np.ptp(part) / len(part))
+        if after is None and part[-1] < most:
+            high = min(most, part[-1] + np.ptp(part) / len(part))
+        step = max(column_step, _step(part, steps[steps <= 1][steps[steps <= 1] != 0.5]) if column_step < 0.1 else 0)
+        low, high = np.clip([low, high], least, most)
+        if step:
+            low, high = _rounded(np.array([low + 0.499 * step, high - 0.499 * step]), np.full(2, step))
+            low, high = np.clip([min(low, high), high], least, most)
+        ranges.append((low, high, step, len(part)))
+    return np.array(ranges)
+
+
+def _bin_tokens(low: Floats, high: Floats, rows: Floats, bins: int) -> Ints:
+    if len(rows) <= bins and (low == high).all():
+        return np.arange(len(rows))
+    share = rows / max(rows.sum(), 1)
+    spike = (low == high) & (share >= 1 / bins)
+    rest = np.where(spike, 0, share)
+    # The other cells share the remaining tokens, however few rows the spikes leave them.
+    group = (
+        (np.cumsum(rest) - rest / 2) / max(rest.sum(), 1e-12) * max(bins - spike.sum(), 1) * rest.sum() ** 0.25
+    ).astype(int)
+    return np.cumsum(np.append(False, spike[1:] | spike[:-1] | (np.diff(group) > 0)))[: len(rows)]
+
+
+def _label_tokens(rows: Floats) -> Ints:
+    """The commonest labels get a token each. If there are too many, the rest share a few."""
+    if len(rows) <= MAX_LABEL_TOKENS:
+        return np.arange(len(rows))
+    rank, own = np.argsort(np.argsort(-rows, kind="stable")), MAX_LABEL_TOKENS - 8
+    shared = rank >= own
+    return np.where(shared, own + (np.cumsum(shared) - 1) * 8 // shared.sum(), rank)

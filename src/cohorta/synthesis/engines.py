@@ -1,0 +1,153 @@
+"""The two ways to model the variables: as tokens in sequence (the default), or as published."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+from scipy.special import expit, ndtri, softmax
+
+from cohorta import store
+from cohorta.arrays import Bools, Floats, Ints
+from cohorta.likelihood.columns import ColumnHeads
+from cohorta.neural.blocks import over_blocks
+from cohorta.neural.layers import Architecture
+from cohorta.neural.plain_vae import PlainVae
+from cohorta.neural.tokens import NEVER, TokenNetwork
+from cohorta.neural.vae import Encoder
+from cohorta.synthesis.codec import Codec
+from cohorta.table.encoding import Encoding
+from cohorta.table.schema import Column, Schema
+
+# For each variable: its allowed cells and then whether it may be missing, or None for no condition.
+Allowed = Sequence[Bools | None]
+
+_WAVES = 8
+_draw_tokens = jax.jit(lambda shared, block: shared[0].draw(*block, shared[1]))
+_decode = jax.jit(lambda network, z: network.decoder(z))
+
+
+@store.register
+@dataclass(frozen=True)
+class TokenEngine:
+    codecs: tuple[Codec, ...]
+
+    def data(self, values: Floats) -> Ints:
+        return np.column_stack([codec.encode(own) for codec, own in zip(self.codecs, values.T, strict=True)]).astype(
+            np.int32
+        )
+
+    def build(self, latent: int, hidden: int, dropout: float, rng: np.random.Generator) -> TokenNetwork:
+        features = _rounded_up(max(_feature_count(codec) for codec in self.codecs), 4)
+        basis = np.zeros((len(self.codecs), self._tokens + 1, features))
+        offset = np.full((len(self.codecs), self._tokens), NEVER)
+        for index, codec in enumerate(self.codecs):
+            own, counts = token_features(codec), codec.counts
+            basis[index, : len(own), : own.shape[1]] = own
+            offset[index, : len(counts)] = np.log(counts / counts.sum())
+        return TokenNetwork.new(basis, offset, latent, hidden, dropout, rng)
+
+    def draw(
+        self, network: TokenNetwork, z: Floats, allowed: Allowed, rng: np.random.Generator
+    ) -> tuple[Floats, Floats]:
+        """Values (rows, variables) that meet the conditions, and the log of each row's weight under them."""
+        permitted = np.ones((len(self.codecs), self._tokens), bool)
+        for own, codec, cells in zip(permitted, self.codecs, allowed, strict=True):
+            if cells is not None:
+                own[:] = np.isin(np.arange(self._tokens), np.append(codec.token, codec.value_tokens)[cells])
+        uniform = rng.random((len(z), len(self.codecs)))
+        tokens, log_weight = over_blocks(_draw_tokens, (network, permitted), (z, uniform), block_rows=1024)
+        columns = zip(self.codecs, tokens.T, allowed, strict=True)
+        values = [codec.decode(own, rng, None if cells is None else cells[:-1]) for codec, own, cells in columns]
+        return np.column_stack(values), log_weight
+
+    @property
+    def _tokens(self) -> int:
+        return _rounded_up(max(len(codec.counts) for codec in self.codecs), 8)
+
+
+def _rounded_up(count: int, multiple: int) -> int:
+    return -(-max(count, 1) // multiple) * multiple
+
+
+def _feature_count(codec: Codec) -> int:
+    return token_features(codec).shape[1]
+
+
+def token_features(codec: Codec) -> Floats:
+    """(tokens, features), centred. Neighbouring numbers get similar features, so that they share what is learned."""
+    counts, size = codec.counts, codec.value_tokens
+    shares = counts[:size] / max(counts[:size].sum(), 1e-300)
+    if codec.ordered and size > 2:
+        place, waves = np.cumsum(shares) - shares / 2, np.arange(2, min(size, _WAVES + 1))
+        even = (place + (np.arange(size) + 0.5) / size) / 2  # Keeps apart the tokens that a large spike squeezes.
+        features = np.column_stack([ndtri(place), np.cos(np.pi * even[:, None] * waves) * np.sqrt(2 / waves)])
+        features = np.column_stack([features, np.eye(size)[:, np.argsort(-shares)[: min(2, (shares > 0.15).sum())]]])
+    elif size <= 2:
+        features = 2 * np.eye(size)[:, 1:]
+    elif size < 20:
+        features = 1.5 * np.eye(size)
+    else:  # Each label gets a fixed code of signs, which is shorter than one indicator each.
+        features = np.random.default_rng(0).choice([-0.35, 0.35], (size, 19))
+    features = features - shares @ features
+    if len(counts) > size:
+        features = np.pad(features, ((0, 1), (0, 1)))
+        features[:, -1] = 2 * ((np.arange(len(counts)) == size) - counts[-1] / counts.sum())
+    return features
+
+
+@store.register
+@dataclass(frozen=True)
+class PlainEngine:
+    """Numbers are Gaussian given z. Cells go missing independently, at each column's own rate."""
+
+    codecs: tuple[Codec, ...]
+    encoding: Encoding
+
+    @classmethod
+    def learn(cls, codecs: tuple[Codec, ...], values: Floats) -> "PlainEngine":
+        schema = Schema(tuple(Column("", "number" if codec.ordered else "category") for codec in codecs))
+        shown = _shown(codecs, values)
+        shown[:, np.isnan(shown).all(axis=0)] = 0
+        return cls(codecs, Encoding.learn(schema, shown, "standard", missing_flags=False))
+
+    def data(self, values: Floats) -> Floats:
+        return self.encoding.apply(_shown(self.codecs, values), self._width, missing=np.nan)
+
+    def build(self, latent: int, hidden: int, dropout: float, rng: np.random.Generator) -> PlainVae:
+        encoder = Encoder(Architecture([hidden], "relu", 0.0, False).build(self._width, 2 * latent, rng))
+        decoder = Architecture([hidden], "relu", dropout, False).build(latent, self._width, rng)
+        return PlainVae(encoder, decoder, ColumnHeads.of(*self.encoding.roles(), self._width))
+
+    def draw(self, network: PlainVae, z: Floats, allowed: Allowed, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        outputs, spread = over_blocks(_decode, network, z), np.exp(np.tanh(network.heads.raw_spread))
+        values, fits, start = np.empty((len(z), len(self.codecs))), np.ones(len(z), bool), 0
+        for own, codec, inputs, cells in zip(values.T, self.codecs, self.encoding.columns, allowed, strict=True):
+            output, start = outputs[:, start : start + inputs.width], start + inputs.width
+            if not inputs.width:
+                own[:] = 0
+            elif inputs.two_valued:
+                own[:] = np.where(rng.random(len(z)) < expit(output[:, 0]), codec.span[1], codec.span[0])
+            elif inputs.knots is None:
+                own[:] = inputs.scores[
+                    np.argmax(softmax(output, axis=1).cumsum(axis=1) > rng.random((len(z), 1)), axis=1)
+                ]
+            else:
+                own[:] = rng.normal(output[:, 0], spread[start - 1]) * inputs.spread + inputs.centre
+            own[:] = np.where(rng.random(len(z)) * codec.counts.sum() < codec.missing, np.nan, codec.nearest(own))
+            if cells is not None:
+                fits &= np.isin(codec.encode(own), np.append(codec.token, codec.value_tokens)[cells])
+        return values, np.where(fits, 0, -np.inf)
+
+    @property
+    def _width(self) -> int:
+        return max(self.encoding.width, 1)
+
+
+def _shown(codecs: Sequence[Codec], values: Floats) -> Any:
+    """The values with outliers brought in, and with rare labels missing."""
+    columns = zip(codecs, values.T, strict=True)
+    return np.column_stack(
+        [codec.nearest(own) if codec.ordered else np.where(own < 0, np.nan, own) for codec, own in columns]
+    )

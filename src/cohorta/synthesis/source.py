@@ -1,0 +1,142 @@
+"""A real table, read for the generator: its fields, their values, and the variables to learn."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cohorta.arrays import Floats, Ints
+from cohorta.errors import InputError, counted, quoted
+from cohorta.neural.binned import BinnedRows
+from cohorta.synthesis import privacy
+from cohorta.synthesis.codec import CLOCK_STEPS, STEPS, Codec
+from cohorta.synthesis.columns import Field, read_fields
+from cohorta.synthesis.layout import CodecLearner, Variable, plan_variables
+from cohorta.synthesis.outcomes import OutcomeModel, count_pairs
+from cohorta.synthesis.rules import Order, RuleText, parse_rules
+from cohorta.table.events import MAX_CAUSES
+from cohorta.table.frames import find_column
+from cohorta.table.identifiers import patient_codes
+from cohorta.table.schema import RARE_BELOW
+
+MIN_PATIENTS = 2 * RARE_BELOW
+MAX_COLUMNS = 5000
+
+
+@dataclass(frozen=True)
+class Source:
+    """`matrix` has a column for each of `variables`. `outcome` is an untrained model, with its rows."""
+
+    fields: list[Field]
+    values: dict[str, Floats]
+    patients: Ints
+    orders: list[Order]
+    variables: list[Variable]
+    matrix: Floats
+    outcome: tuple[OutcomeModel, BinnedRows] | None
+
+    @classmethod
+    def read(
+        cls, raw: pd.DataFrame, kinds: dict[str, str], rules: Sequence[RuleText], outcome: list[str], bins: int
+    ) -> "Source":
+        fields, values, patients = read_fields(raw, kinds)
+        if (count := patients.max(initial=-1) + 1) < MIN_PATIENTS:
+            raise InputError(f"The table has {counted(count, 'patient')}. Synthesis needs at least {MIN_PATIENTS}.")
+
+        def learn(field: Field, own: Floats, absolute: bool) -> Codec:
+            if field.kind == "category":
+                return Codec.of_labels(own)
+            clock = field.kind == "date" or field.type.dtype.startswith("timedelta")
+            return Codec.of_numbers(own, patients, bins, CLOCK_STEPS if clock else STEPS)
+
+        for name in outcome:
+            if name in values and (wrong := int((~(values[name] >= (0 if name == outcome[0] else -np.inf))).sum())):
+                raise InputError(
+                    f"Column {name!r} is empty or negative in {counted(wrong, 'row')}. Correct those rows."
+                )
+        return cls._of(fields, values, patients, rules, outcome, learn, None)
+
+    @classmethod
+    def read_privately(
+        cls,
+        raw: pd.DataFrame,
+        kinds: dict[str, str],
+        rules: Sequence[RuleText],
+        outcome: list[str],
+        bins: int,
+        public: Mapping[str, Any],
+        new_budget: Callable[[int], privacy.Budget],
+    ) -> tuple["Source", privacy.Budget]:
+        kinds = {name: kinds.get(name) or privacy.public_kind(cells) for name, cells in raw.items()}
+        identifiers = [name for name, kind in kinds.items() if kind == "identifier"]
+        if patient_codes(raw, identifiers).max(initial=-1) + 1 < len(raw):
+            raise InputError(
+                f"An identifier ({quoted(identifiers)}) repeats, and epsilon would then protect a row but not a "
+                "patient. Give one row for each patient."
+            )
+        public = {find_column(raw, name): domain for name, domain in public.items()}
+        numbers = sum(kind in ("number", "date") for kind in kinds.values()) + 2 * len(rules)
+        budget = new_budget(2 + list(kinds.values()).count("category") + privacy.HISTOGRAMS_PER_NUMBER * numbers)
+        fields, values, labels = privacy.private_fields(raw, kinds, public, budget)
+
+        def learn(field: Field, own: Floats, absolute: bool) -> Codec:
+            if field.kind == "category":
+                return labels[field.name]
+            return privacy.private_numbers(field, own, public.get(field.name) if absolute else None, bins, budget)
+
+        return cls._of(fields, values, np.arange(len(raw)), rules, outcome, learn, budget), budget
+
+    @classmethod
+    def _of(
+        cls,
+        fields: list[Field],
+        values: dict[str, Floats],
+        patients: Ints,
+        rules: Sequence[RuleText],
+        outcome: list[str],
+        learn: CodecLearner,
+        budget: privacy.Budget | None,
+    ) -> "Source":
+        orders, combinations = parse_rules(rules, fields)
+        if combinations and budget is not None:
+            raise InputError("With `epsilon=`, join the columns of a fixed combination into one column yourself.")
+        if any(name in outcome for combination in combinations for name in combination):
+            raise InputError("The time and event columns cannot be in a fixed combination.")
+        covariates = [field for field in fields if field.learned and field.name not in outcome]
+        variables = plan_variables(covariates, values, patients, orders, combinations, learn, budget is not None)
+        matrix = np.column_stack([variable.read(values) for variable in variables] or [np.zeros(len(patients))])
+        if not variables and not outcome:
+            raise InputError("The table has no column to learn from: all are identifiers, free text or empty.")
+        source = cls(fields, values, patients, orders, variables, matrix, None)
+        if outcome:
+            source = replace(source, outcome=source._outcome(outcome[0], outcome[1], learn, budget))
+        blank = [v.columns[0] for v in variables if v.anchor is None and not v.codec.value_tokens]
+        why = "left empty: too few patients" + (" for this epsilon, unless it is declared public" if budget else "")
+        return replace(source, fields=[replace(field, note=why) if field.name in blank else field for field in fields])
+
+    @property
+    def codecs(self) -> tuple[Codec, ...]:
+        """A table of only an outcome gets one constant variable, so that every network has something to draw."""
+        return tuple(variable.codec for variable in self.variables) or (Codec.of_labels(np.zeros(1)),)
+
+    def _outcome(
+        self, time: str, event: str, learn: CodecLearner, budget: privacy.Budget | None
+    ) -> tuple[OutcomeModel, BinnedRows]:
+        by_name = {field.name: field for field in self.fields}
+        if by_name[time].kind != "number":
+            raise InputError(f"Column {time!r} must hold lengths of time, but it reads as {by_name[time].kind}.")
+        times, endings = (learn(by_name[name], self.values[name], True) for name in (time, event))
+        if len(endings.low) > MAX_CAUSES + 1:
+            raise InputError(f"Column {event!r} has {len(endings.low):,} different values. Is it the event column?")
+        if not times.value_tokens or not endings.value_tokens:
+            raise InputError(
+                f"There are too few patients to learn {time!r} and {event!r}. With epsilon, declare them public."
+            )
+        model = OutcomeModel(time, event, self.codecs, replace(times, missing=0.0), endings.low, np.empty(0))
+        rows = model.rows(self.matrix, self.values[time], self.values[event])
+        counts = count_pairs(model, rows) * 1.0
+        if budget is not None:
+            counts = np.maximum(budget.noisy(counts), budget.sigma / 4)
+        return replace(model, counts=counts), rows
