@@ -46,6 +46,23 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 def print_row(cells: Sequence[object]) -> None:
+    print(
+        "| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True
+    )
+
+
+def print_header(names: Sequence[str]) -> None:
+    print()
+    print_row(names)
+    print_row(["---"] * len(names))
+
+
+def _run_here(module: str, name: str, arguments: str) -> None:
+    job = getattr(__import__(module, fromlist=[name]), name)
+    start = time.perf_counter()
+    work = job(*json.loads(arguments))
+    first = seconds(work)
+    cold = time.perf_counter() - start
     # A run of over half a minute is not repeated: start-up is then a small part of it.
     later = [seconds(work) for _ in range(0 if first > 30 else 1 if first > 3 else 3 if first > 0.5 else 9)]
     print(json.dumps([cold, statistics.median(later or [first])]))

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -70,6 +70,12 @@ class Blend(SurvivalModel):
         """A column that has a role in one member is no covariate of the others."""
         members = [model for model in self.models or () if isinstance(model, SurvivalModel)]
         return [name for model in members for name in model.reserved_columns(table)]
+
+    def predict_restricted_mean(self, X: Any, horizon: float) -> Floats:
+        self._require_fitted()
+        table = self.schema_.frame(X)
+        means = [model.predict_restricted_mean(table, horizon) for model in self.models_]
+        return np.average(means, axis=0, weights=list(self.weights_.values()))
 
     def _members(self, cohort: Cohort) -> list[SurvivalModel]:
         import cohorta as co
