@@ -53,6 +53,17 @@ def test_curves(run):
     assert "Group the values first" in run(f"curves {GBSG} --by age").err
 
 
+def test_rows_with_no_group_are_reported(run):
+    status, _, err = run("curves {data}/clinical/pbc.csv --time time --event status --by trt")
+    assert (status, err) == (0, "Note: Left out 106 rows of 418, with no value in 'trt'.\n")
+
+
+@pytest.mark.parametrize("option", ["--exclude id", "--covariates age", "--group id"])
+def test_a_patients_rows_stay_together_whichever_columns_are_chosen(run, option):
+    heart = "{data}/clinical/heart.csv --time stop --event event --entry start"
+    assert "By 'id' there are 103 patients" in run(f"fit {heart} --model cox {option} --no-score --out m").out
+
+
 def test_compare(run):
     status, out, _ = run(f"compare {GBSG} --models cox,aft --repeats 1 --horizon 1825 --table t.csv")
     assert (status, "No model clearly beats Cox" in out) == (0, True)

@@ -85,8 +85,14 @@ def test_duplicates_and_leaks_are_reported_and_copies_share_a_fold():
     assert plan_of(X, y).cautions == plan_of(X[["horTh"]], y.assign(time=y["time"] // 365 + 1)).cautions == []
     rows = np.append(np.arange(686), np.arange(100))
     plan = plan_of(X.assign(months=y["time"] / 30).iloc[rows], y.iloc[rows])
-    assert ["'months' seems to give" in plan.cautions[0], "100 rows duplicate" in plan.cautions[1]] == [True, True]
+    assert ["'months' seems to give" in plan.cautions[0], "Duplicates: 100 rows" in plan.cautions[1]] == [True, True]
     assert (plan.assignments[:, :100] == plan.assignments[:, 686:]).all()
+
+
+def test_a_row_at_two_sites_does_not_merge_them():
+    (X, y), rows = clinical("gbsg2"), np.append(np.arange(686), 0)
+    plan = plan_of(X.iloc[rows], y.iloc[rows], groups=np.arange(687) % 3)
+    assert (plan.folds, "Remove them" in plan.cautions[0]) == (3, True)
 
 
 def test_sites_are_held_out_whole():

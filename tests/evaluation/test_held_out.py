@@ -14,7 +14,7 @@ def test_a_model_that_memorises_noise_scores_as_chance_even_when_rows_repeat():
     y = frame(rng.exponential(size=150), rng.random(150) < 0.8)
     X, y = pd.concat([X] * 3, ignore_index=True), pd.concat([y] * 3, ignore_index=True)
     model = co.SAVAE(members=1, validation_parts=None, max_epochs=150, dropout=0, random_state=0)
-    by_patient, by_row = (held_out_scores(model, Cohort.read(table, y), 0) for table in (X, X.drop(columns="id")))
+    by_patient, by_row = (held_out_scores(model, Cohort.read(X, y, groups), 0) for groups in (None, range(450)))
     assert by_patient.by_cause["c"].item() == pytest.approx(0.5, abs=0.08)
     assert by_row.by_cause["c"].item() > 0.7
 

@@ -19,6 +19,8 @@ START = pd.Timestamp("1985-01-01") + pd.to_timedelta(RNG.integers(0, 3000, len(X
         {"cause": np.where(DIED & (RNG.random(len(X)) < 0.5), RNG.choice(["heart", "cancer"], len(X)), None)},
         {"years": (TIME / 365.25).round(1)},
         {"relapse_time": np.where(RNG.random(len(X)) < 0.4, TIME, (TIME * RNG.random(len(X))).round())},
+        {"band": pd.cut(TIME, 12).astype(str)},
+        {"dx": START, "last": (START + pd.to_timedelta(TIME, unit="D")).mask(X.index == 3)},
         {"day_of_death": TIME.where(DIED)},
         {"first_seen": START, "last_seen": START + pd.to_timedelta(TIME, unit="D")},
     ],

@@ -90,7 +90,7 @@ def test_dfbeta_is_close_to_leaving_a_row_out():
     assert_allclose(model.residuals(X, Y, "dfbeta").iloc[0], change, rtol=0.05, atol=1e-6)
 
 
-@pytest.mark.filterwarnings("ignore:Left out of the model")
+@pytest.mark.filterwarnings("ignore:Left out of the model", "ignore:Rows that share")
 @pytest.mark.parametrize("model", [lambda **kw: co.CoxPH(ties="breslow", **kw), co.FineGray, co.AFT])
 def test_repeating_a_patient_adds_no_precision(model):
     twice = pd.concat([X.assign(id=range(len(X)))] * 2, ignore_index=True), pd.concat([Y] * 2, ignore_index=True)

@@ -52,6 +52,8 @@ def dates(*spellings):
         CLEAN.replace("\n", "\n,,,,\n  \n"),
         CLEAN.replace("\n", ",,\n"),
         CLEAN.rstrip(),
+        CLEAN.replace("e\n", "e,\n"),
+        "Study,ABC,site,2020,\n" + CLEAN,
         "Trial export\n\n" + CLEAN,
         "Trial export,,,,\nMade on,Monday,,,\n" + CLEAN,
         "sep=;\n" + CLEAN.replace(",", ";"),
@@ -92,6 +94,7 @@ def test_ambiguous_values_name_the_option_that_settles_them(read):
 def test_other_columns_settle_an_ambiguous_one(read):
     assert read("a;b\n1,5;1.234\n2,25;17\n")["b"].tolist() == [1234, 17]
     assert read("a;b\n1.5;1.234\n2.25;17\n")["b"].tolist() == [1.234, 17]
+    assert read("a\tb\n1,5\t1.234\n2,25\t17\n")["b"].tolist() == [1234, 17]
     assert read("a,b\n1,1.234\n2,17\n")["b"].tolist() == [1.234, 17]
     assert read("a,b\n25/12/2020,03/04/2020\n")["b"][0] == pd.Timestamp("2020-04-03")
 
@@ -112,6 +115,12 @@ def test_other_columns_settle_an_ambiguous_one(read):
 def test_a_broken_file_is_refused_with_its_cause(read, content, message):
     with pytest.raises(co.InputError, match=message):
         read(content)
+
+
+def test_headers_with_blank_names_keep_every_row(read):
+    for header in (",,age,nodes,size", "sex,age,nodes,size"):
+        table = read(header + "\nno,Post,05,3,21\nyes,Pre,56,7,12\n")
+        assert table["age"].tolist() == [5, 56]
 
 
 def test_a_missing_file_is_our_error(tmp_path):

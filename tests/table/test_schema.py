@@ -1,5 +1,8 @@
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import cohorta as co
@@ -35,6 +38,10 @@ def infer(**columns):
         ("x", ["1", "2", "3", "4S"] * 50, "category"),
         ("x", ["yes", None] * 100, "category"),
         ("x", pd.Categorical(np.arange(N) % 3), "category"),
+        ("x", [f"{a}+{b}" for a in (3, 4, 5) for b in (3, 4, 5)] * 9, "category"),
+        ("x", pd.array([Decimal("1.5"), Decimal("2.5")], pd.ArrowDtype(pa.decimal128(3, 1))), "number"),
+        ("x", pd.Series(pd.to_timedelta([1, 2, 3], unit="D"), dtype=object), "number"),
+        ("rbc", RNG.choice(300_000, N, replace=False) * 10 + 3_000_000, "number"),
         ("age", np.arange(40, 80), "number"),
         ("charlson_index", np.arange(N) % 30, "number"),
         ("platelets", RNG.choice(300_000, N, replace=False) + 150_000, "number"),

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from cohorta.cli.console import say, say_table
@@ -33,7 +34,7 @@ def _describe(model: RegressionModel, cohort: Cohort) -> None:
         _describe_terms(model.summary(cause).iloc[: len(model.design_.kept)])
         if "frailty_variance" in statistics:
             say(f"The frailty's variance is {statistics['frailty_variance']:.3g}.")
-        elif isinstance(model, CoxPH) and len(model.design_.kept):
+        elif isinstance(model, CoxPH) and np.isfinite(model.summary(cause)["se"]).any():
             p = model.test_proportional_hazards(cohort.table, cohort.outcome, cause=cause)["p"]
             doubtful = ", ".join(p.index[:-1][p.iloc[:-1] < 0.01])
             say(

@@ -1,7 +1,6 @@
 """`cohorta compare`."""
 
 import textwrap
-from dataclasses import replace
 from pathlib import Path
 
 from cohorta.cli.console import say, say_table
@@ -18,7 +17,6 @@ def compare(
     out: Path = Path("comparison.html"),
     table: Path | None = None,
     models: Names = (),
-    group: str | None = None,
     folds: int = 5,
     repeats: int | None = None,
     horizon: float | None = None,
@@ -34,7 +32,6 @@ def compare(
         out: The HTML report; comparison.html by default.
         table: Also write the scores to this CSV file.
         models: Names as for `fit --model`. By default cox, fine-gray, savae, deepsurv, deephit, forest and boosting.
-        group: A column, such as the patient or the site, whose groups are never split between folds.
         folds: How many folds; 5 by default.
         repeats: How often to split; by default 3, or fewer for large tables.
         horizon: The time up to which predictions are scored.
@@ -44,16 +41,12 @@ def compare(
     check_outputs([out, table], [file])
     from cohorta.cli import describe, inputs, model_names
     from cohorta.evaluation.comparison import compare_cohort
-    from cohorta.table.identifiers import group_codes
     from cohorta.table.write import write_table
 
     cells = inputs.open_file(file, reading)
     y = inputs.read_outcome(cells, outcome, reading)
     chosen = [model_names.build_model(name, {}, seed) for name in inputs.listed(models)] or None
-    grouping = inputs.named_columns(cells, [group] if group else [])
-    cohort = inputs.read_cohort(cells, y, columns, reading, grouping)
-    if grouping:
-        cohort = replace(cohort, patients=group_codes(cohort.table[grouping[0]]))
+    cohort = inputs.read_cohort(cells, y, columns, reading)
     describe.describe_table(file, y, cohort, cells.text.columns)
 
     result = compare_cohort(cohort, chosen, folds, repeats, horizon, seed, jobs, None)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from cohorta.cli.console import say, say_table
 from cohorta.cli.options import ANY_FILE, Names, OutcomeOptions, ReadingOptions
+from cohorta.errors import counted, quoted, warn
 from cohorta.files import check_outputs
 from cohorta.report.numbers import interval, p_clause
 
@@ -47,8 +48,13 @@ def curves(
     check_format(out)
     cells = inputs.open_file(file, reading)
     y = inputs.read_outcome(cells, outcome, reading)
-    groups, layers = (inputs.typed(cells, inputs.named_columns(cells, n), reading) if n else None for n in (by, strata))
-    result = GroupCurves.of(y, groups, layers, level)
+    by_names, strata_names = (inputs.named_columns(cells, names) for names in (by, strata))
+    grouping = inputs.typed(cells, by_names + strata_names, reading)
+    if len(known := grouping.dropna()) < len(y):
+        gappy = quoted(grouping.columns[grouping.isna().any()])
+        warn(f"Left out {counted(len(y) - len(known), 'row')} of {len(y):,}, with no value in {gappy}.")
+    y = y.loc[known.index]
+    result = GroupCurves.of(y, known[by_names] if by else None, known[strata_names] if strata else None, level)
     describe.describe_outcome(y)
     _describe_groups(result, level)
     save_figure(result.figure(time_label), out)

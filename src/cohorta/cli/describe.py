@@ -52,7 +52,7 @@ def _describe_columns(cohort: Cohort, all_names: Iterable[str]) -> None:
     if plain:
         say(f"  and {len(plain):,} more that are numbers or were not chosen")
     if cohort.patient_count < len(cohort):
-        say(f"Splits keep the rows of each of {cohort.patient_count:,} patients or groups together.")
+        say(f"By {cohort.grouped_by!r} there are {cohort.patient_count:,} patients or groups, which no split divides.")
     say()
 
 

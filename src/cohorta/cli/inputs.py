@@ -53,17 +53,18 @@ def read_cohort(
     if outcomes := [name for name in covariates if name in skipped]:
         raise InputError(f"Column {quoted(outcomes)} is part of the outcome, so it cannot be a covariate.")
     wanted = [name for name in cells.text if name not in skipped and (not covariates or name in covariates)]
-    wanted += [name for name in reserved if name not in wanted]
+    group = find_columns(cells.text, [chosen.group])[0] if chosen.group else None
+    wanted += [name for name in dict.fromkeys(filter(None, [*reserved, group])) if name not in wanted]
     table = typed(cells, wanted, reading)
     table = table.astype({name: "category" for name in categorical if name in table})
-    others = cells.text.columns.difference([*wanted, *skipped], sort=False)
+    others = cells.text.columns.difference([*wanted, *y.attrs["columns"].values()], sort=False)
     table = table.join(cells.text[[name for name in others if is_identifier(cells.text[name], by_name_only=True)]])
-    cohort = Cohort.read(table, y, reserved=lambda _: list(reserved))
+    cohort = Cohort.read(table, y, group, reserved=lambda _: list(reserved))
     cohort.require_events()
     if refused := [name for name in cohort.schema.names("identifier", "free text") if name in covariates]:
         raise InputError(
             f"Column {quoted(refused)} reads as an identifier or free text, which is never learned from. "
-            "If it is neither, rename it or mark it with `categorical=`."
+            "If it is neither, rename it or, for a measurement, change its unit."
         )
     return cohort
 

@@ -42,6 +42,8 @@ class ColumnOptions:
     "Learn from these columns although they seem to give the outcome away."
     categorical: Names = ()
     "Read these columns as labels, even where they hold numbers."
+    group: str | None = None
+    "The patient or site, whose rows are never split between training and testing. By default, an identifier."
 
 
 @Parameter(name="*", group=REGRESSION)

@@ -21,7 +21,6 @@ from cohorta.files import PathLike
 from cohorta.report.progress import progress_bar
 from cohorta.survival.base import SurvivalModel, distinct_names
 from cohorta.table.cohort import Cohort
-from cohorta.table.frames import as_frame, find_column
 
 Models = Sequence[SurvivalModel] | Mapping[str, SurvivalModel] | None
 
@@ -92,10 +91,8 @@ def compare(
     `groups` is a column's name or a value for each row, such as the patient or the site; a group is never split.
     By default a repeating identifier is used. `repeats` is 3 up to 2,000 rows, 2 up to 20,000, and then 1.
     """
-    table = as_frame(X)
-    reserved = [find_column(table, groups)] if isinstance(groups, str) else []
-    cohort = Cohort.read(table, y, table[reserved[0]] if reserved else groups, lambda _: reserved)
-    cohort.schema.report()
+    cohort = Cohort.read(X, y, groups)
+    cohort.report()
     return compare_cohort(cohort, models, folds, repeats, horizon, random_state, n_jobs, verbose)
 
 

@@ -23,6 +23,8 @@ def find_leaks(cohort: Cohort) -> dict[str, str]:
         reasons = [_reveals_status(column, cells, status) for status in statuses]
         if column.kind != "category" and (y.entry is None or not _correlated(cells, y.entry)):
             reasons += [_reveals_time(cells, time, y.event > 0) for time in durations]
+        if column.kind == "category":
+            reasons += [_bands_of_time(cells, time) for time in durations]
         if reason := next(filter(None, reasons), None):
             leaks[column.name] = reason
     rest = [i for i, column in enumerate(cohort.schema.used) if column.kind != "category" and column.name not in leaks]
@@ -62,6 +64,18 @@ def _reveals_time(cells: Floats, time: Floats, had_event: Bools) -> str | None:
     return None
 
 
+def _bands_of_time(codes: Floats, time: Floats) -> str | None:
+    rank, level = rankdata(time), np.nan_to_num(codes + 1).astype(int)
+    counts = np.bincount(level)
+    within = rank - (np.bincount(level, rank) / np.maximum(counts, 1))[level]
+    enough = len(time) >= _ENOUGH * np.count_nonzero(counts)
+    return (
+        "its labels are almost exactly bands of the follow-up time"
+        if enough and within.var() < 0.1 * rank.var()
+        else None
+    )
+
+
 def _correlated(first: Floats, second: Floats) -> bool:
     both = ~np.isnan(first + second)
     if both.sum() < 2 * _ENOUGH or not (np.ptp(first[both]) and np.ptp(second[both])):
@@ -71,7 +85,10 @@ def _correlated(first: Floats, second: Floats) -> bool:
 
 def _add_up_to_time(numbers: Floats, time: Floats) -> list[int]:
     """The columns in a near-exact linear formula for the time, such as a last visit's date less the first's."""
-    complete = np.flatnonzero(~np.isnan(numbers).any(axis=0))
+    gaps = np.isnan(numbers)
+    complete = np.flatnonzero(gaps.mean(axis=0) <= 0.2)
+    rows = gaps[:, complete].sum(axis=1) == 0
+    numbers, time = numbers[rows], time[rows]
     if not 2 <= len(complete) <= min(200, len(time) / _ENOUGH) or not np.ptp(time):
         return []
     design = numbers[:, complete] - numbers[:, complete].mean(axis=0)

@@ -39,11 +39,18 @@ class Plan:
         ]
         if cautions:
             cautions[-1] += " If it is not known when follow-up begins, leave it out: these scores are then too good."
-        cohort, copies = _join_copies(cohort, rng)
+        joined, copies = _join_copies(cohort, rng)
         if copies:
+            # Joining whole sites over a shared row would undo the split that was asked for.
+            together = joined.patient_count > len(cohort) / 20 or joined.patient_count == cohort.patient_count
+            cohort = joined if together else cohort
             cautions.append(
-                f"{counted(copies, 'row')} duplicate another, outcome included. Copies in different folds would reward "
-                "memorising, so they were kept together. The intervals still count them as different patients."
+                f"Duplicates: {counted(copies, 'row')} the same as another, outcome included. Copies across folds "
+                + (
+                    "would reward memorising, so they were kept together."
+                    if together
+                    else "reward memorising. Remove them."
+                )
             )
         if cohort.patient_count < 2 or np.count_nonzero(cohort.outcome.event) < _LEAST_EVENTS:
             raise InputError(f"A comparison needs at least {_LEAST_EVENTS} events, and two patients or groups.")
@@ -58,6 +65,10 @@ class Plan:
             reached = censoring.last_time_above(_LEAST_FOLLOWED) if columns else np.inf
             horizon = _rounded_down(min(float(scoring.times[-1]), reached))
         censoring.require_usable(horizon)
+        if not scoring.outcome.event[scoring.outcome.time <= horizon].any():
+            raise InputError(
+                f"No event happens by time {horizon:g}, so there is nothing to score. Set a later `horizon=`."
+            )
         scoring = scoring.up_to(horizon)
         return cls(cohort, scoring, censoring, columns, assignments, cautions)
 

@@ -42,11 +42,12 @@ def verdict_of(scores: pd.DataFrame, tests: pd.DataFrame, reference: str, y: Out
             others = ", ".join(winners.index.drop(best))
             line += f" So {'do' if len(winners) > 2 else 'does'} {others}." * bool(others)
         elif (best := figures["ibs"].drop(NO_COVARIATES).idxmin()) == reference:
-            line = (
-                f"{label} has the smallest error itself (IBS {figures['ibs'][best]:.4f}, C {figures['c'][best]:.3f})."
-            )
+            ibs, c = figures.loc[best, ["ibs", "c"]]
+            line = f"{label} has the smallest error of the models (IBS {ibs:.4f}, C {c:.3f})."
         else:
             line = f"{best} scores best, with {_against(figures, best, reference)}, but the gain is not a clear one."
+        if figures["ibs"].idxmin() == NO_COVARIATES:
+            line += " But ignoring the covariates gives a smaller error than any model."
         if not (figures["c_lower"] > 0.5).any():
             line += " No model clearly ranks these patients better than chance."
         line += f" With only {events} events, real differences could be missed." * bool(events < FEW_EVENTS)

@@ -13,6 +13,7 @@ from cohorta.report.numbers import p_clause
 from cohorta.stats.curves import aalen_johansen, kaplan_meier
 from cohorta.stats.group_tests import GroupTest, gray_test, logrank_test
 from cohorta.stats.risk_sets import at_risk_at
+from cohorta.table.frames import require_same_order
 from cohorta.table.groups import Groups
 from cohorta.table.outcome import Outcome, as_outcome
 
@@ -39,6 +40,8 @@ class GroupCurves:
     @classmethod
     def of(cls, y: Any, by: Any, strata: Any, level: float) -> "GroupCurves":
         outcome = as_outcome(y)
+        require_same_order(y, by)
+        require_same_order(y, strata)
         groups, competing = Groups.of(by, len(outcome)), len(outcome.causes) > 1
         if len(groups.labels) > len(COLOURS):
             raise InputError(

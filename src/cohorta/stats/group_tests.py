@@ -11,6 +11,7 @@ from scipy.special import chdtrc
 from cohorta.arrays import Floats
 from cohorta.errors import InputError
 from cohorta.stats.risk_sets import RiskTable, reverse_cumsum
+from cohorta.table.frames import require_same_order
 from cohorta.table.groups import Groups
 from cohorta.table.outcome import as_outcome, cause_number
 
@@ -47,6 +48,8 @@ def gray_test(y: Any, groups: Any, *, strata: Any = None, cause: int | str = 1) 
 def _test(moments: _Moments, y: Any, groups: Any, strata: Any, cause: int | str | None) -> GroupTest:
     outcome = as_outcome(y)
     outcome.require_exact_times("This test")
+    require_same_order(y, groups)
+    require_same_order(y, strata)
     group = Groups.of(groups, len(outcome))
     count = len(group.labels)
     if not 2 <= count <= MAX_GROUPS:

@@ -64,11 +64,11 @@ class SurvivalModel(Estimator, ABC):
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Learn from a raw table `X` and an outcome `y`, matched by position.
 
-        `groups` says which rows belong to one patient, so that they stay together in any internal split. By
-        default a repeating identifier in `X` does.
+        `groups`, a column's name or a value for each row, says which rows belong to one patient, so that
+        they stay together in any internal split. By default a repeating identifier in `X` does.
         """
         cohort = Cohort.read(X, y, groups, self.reserved_columns)
-        cohort.schema.report()
+        cohort.report()
         return self.fit_cohort(cohort)
 
     def fit_cohort(self, cohort: Cohort) -> Self:
@@ -123,6 +123,8 @@ class SurvivalModel(Estimator, ABC):
     def predict_restricted_mean(self, X: Any, horizon: float) -> Floats:
         """The expected event-free time up to `horizon`: the area under each survival curve."""
         features = self._read(X, for_survival=True)
+        if np.size(horizon) != 1:
+            raise InputError("`horizon=` is one time.")
         nodes, weights = summaries.quadrature(self._checked(as_times(horizon, "horizon")).item(), self._steps())
         return self._in_blocks(features, len(nodes), lambda rows: self._survival(features[rows], nodes[None]) @ weights)
 
@@ -130,7 +132,12 @@ class SurvivalModel(Estimator, ABC):
         """Harrell's C of `predict`, averaged over the causes that occur in `y`."""
         outcome = as_outcome(y)
         causes = [int(cause) + 1 for cause in np.flatnonzero(outcome.event_counts)] or [1]
-        return float(np.mean([concordance(outcome, self.predict(X, cause), cause=cause) for cause in causes]))
+        # An outcome that was read another way may number the same labels differently.
+        by_label = set(outcome.causes) <= set(self.causes_)
+        risks = [self.predict(X, outcome.causes[cause - 1] if by_label else cause) for cause in causes]
+        return float(
+            np.mean([concordance(outcome, risk, cause=cause) for risk, cause in zip(risks, causes, strict=True)])
+        )
 
     def with_defaults(self, random_state: int | None, n_jobs: int) -> Self:
         """An unfitted copy for inner fits: it takes these values, and shows no progress, unless it says otherwise."""
@@ -191,12 +198,17 @@ class SurvivalModel(Estimator, ABC):
             )
         return times
 
+    def _asked(self, times: Floats) -> Floats:
+        if 0 < times.max() < self.follow_up_[0]:
+            warn(f"These times are before the first entry, at {self.follow_up_[0]:g}, where every curve starts.")
+        return self._checked(times)
+
     def _time_grid(self, times: Any, patients: int) -> Floats:
         """(patients or 1, times)."""
-        shape = np.shape(times)
+        shape = times.shape if hasattr(times, "shape") else np.array(times, dtype=object).shape
         if len(shape) == 2 and shape[0] == patients:
-            return self._checked(as_times(np.ravel(times))).reshape(shape)
-        return self._checked(as_times(times))[None]
+            return self._asked(as_times(np.ravel(times))).reshape(shape)
+        return self._asked(as_times(times))[None]
 
     def _in_blocks(self, features: Floats, times: int, predict: Callable[[slice], Floats]) -> Floats:
         cells = features.shape[1] + (times + 128) * (1 + len(self.causes_))

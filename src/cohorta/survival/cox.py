@@ -8,8 +8,8 @@ import pandas as pd
 from scipy.special import xlogy
 
 from cohorta import settings
-from cohorta.arrays import Floats
-from cohorta.errors import InputError, quiet
+from cohorta.arrays import Floats, Ints
+from cohorta.errors import InputError, counted, quiet, warn
 from cohorta.stats.cox import fit_cox, proportionality_tests, sandwich
 from cohorta.stats.partial_likelihood import PartialLikelihood
 from cohorta.stats.risk_sets import RiskTable, step_values
@@ -26,7 +26,8 @@ from cohorta.survival.regression import (
 )
 from cohorta.table.cohort import Cohort
 from cohorta.table.design import as_list
-from cohorta.table.frames import find_columns
+from cohorta.table.frames import find_column, find_columns
+from cohorta.table.identifiers import group_codes
 from cohorta.table.outcome import Outcome
 
 Residual = Literal["martingale", "deviance", "score", "dfbeta", "schoenfeld", "scaled_schoenfeld"]
@@ -144,6 +145,12 @@ class CoxPH(ProportionalModel):
     def _is_penalised(self) -> bool:
         return self.penalty > 0
 
+    def _related(self, cohort: Cohort) -> Ints:
+        column = cohort.table[find_column(cohort.table, self.cluster or self.frailty)]
+        if column.hasnans:
+            warn(f"Column {column.name!r} is empty in {counted(int(column.isna().sum()), 'row')}. Each stands alone.")
+        return group_codes(column)
+
     def _solver(self, cohort: Cohort, cause: int) -> Solver:
         sets, scale = self._risk_sets(cohort, cause), self.design_.scale
         if len(scale) > MAX_UNPENALISED_TERMS:
@@ -151,7 +158,7 @@ class CoxPH(ProportionalModel):
         if self.frailty is not None and (self.cluster is not None or self.robust):
             raise InputError("A frailty and robust errors both account for related rows. Choose one of them.")
         ridge = self.penalty * sets.weights.sum()
-        clusters = self._groups(cohort.table, self.cluster).codes if self.cluster else cohort.patients
+        clusters = self._related(cohort) if self.cluster or self.frailty else cohort.patients
         robust = self.robust
         if robust is None:
             robust = self.cluster is not None or (sets.weights % 1 != 0).any() or cohort.rows_are_dependent
@@ -164,10 +171,9 @@ class CoxPH(ProportionalModel):
             if self.frailty is not None:
                 from cohorta.stats.frailty import fit_frailty
 
-                groups = self._groups(cohort.table, self.frailty).codes
-                frail = fit_frailty(sets, terms, groups, ridge, best)
+                frail = fit_frailty(sets, terms, clusters, ridge, best)
                 coef, covariance, variance = frail.coef, frail.covariance, frail.variance
-                partial = PartialLikelihood(sets, terms @ coef + frail.log_frailty[groups])
+                partial = PartialLikelihood(sets, terms @ coef + frail.log_frailty[clusters])
                 statistics |= {"log_likelihood": frail.log_likelihood, "frailty_variance": variance}
             elif robust:
                 covariance = sandwich(covariance, partial.scores(terms), clusters)

@@ -12,7 +12,7 @@ from cohorta.arrays import Floats, Ints
 from cohorta.errors import InputError, counted, quoted
 from cohorta.synthesis.codec import MAX_LABEL_TOKENS, UNKNOWN, holders
 from cohorta.table.frames import find_column
-from cohorta.table.identifiers import patient_codes
+from cohorta.table.identifiers import patient_codes, patient_column
 from cohorta.table.restore import ColumnType, plain
 from cohorta.table.schema import RARE_BELOW, Column, category_of, infer_column
 from cohorta.table.values import as_numbers, interpret, label_key
@@ -77,7 +77,7 @@ def read_fields(raw: pd.DataFrame, stated: dict[str, str]) -> tuple[list[Field],
     """The fields, each learned one's values, and which patient each row belongs to."""
     table = interpret(raw, [name for name in raw if stated.get(name, "number") in ("number", "date")])
     kinds = {name: stated.get(name) or _kind(table[name]) for name in raw}
-    patients = patient_codes(raw, [name for name, kind in kinds.items() if kind == "identifier"])
+    patients = patient_codes(raw, patient_column(raw, [name for name, kind in kinds.items() if kind == "identifier"]))
     fields, values = [], {}
     for name, kind in kinds.items():
         field = Field(name, kind, ColumnType.of(raw[name], kind))

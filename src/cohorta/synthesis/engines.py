@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import equinox as eqx
 import jax
 import numpy as np
 from scipy.special import expit, ndtri, softmax
@@ -12,7 +13,7 @@ from cohorta import store
 from cohorta.arrays import Bools, Floats, Ints
 from cohorta.likelihood.columns import ColumnHeads
 from cohorta.neural.blocks import over_blocks
-from cohorta.neural.layers import Architecture
+from cohorta.neural.layers import Architecture, Frozen
 from cohorta.neural.plain_vae import PlainVae
 from cohorta.neural.tokens import NEVER, TokenNetwork
 from cohorta.neural.vae import Encoder
@@ -47,6 +48,14 @@ class TokenEngine:
             basis[index, : len(own), : own.shape[1]] = own
             offset[index, : len(counts)] = np.log(counts / counts.sum())
         return TokenNetwork.new(basis, offset, latent, hidden, dropout, rng)
+
+    def with_shares(self, network: TokenNetwork, data: Ints) -> TokenNetwork:
+        """The network, starting from the shares of the tokens in `data`, with half a row added to each."""
+        offset = np.array(network.columns.offset.value)
+        for own, codec, tokens in zip(offset, self.codecs, data.T, strict=True):
+            counts = np.bincount(tokens[tokens >= 0], minlength=len(codec.counts)) + 0.5
+            own[: len(counts)] = np.log(counts / counts.sum())
+        return eqx.tree_at(lambda whole: whole.columns.offset, network, Frozen.of(offset))
 
     def draw(
         self, network: TokenNetwork, z: Floats, allowed: Allowed, rng: np.random.Generator

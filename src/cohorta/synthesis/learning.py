@@ -42,6 +42,9 @@ class Learner:
         data, (rest, held) = self.engine.data(values), self._split(1)[0]
 
         def fit(starts: list[Any]) -> list[Trained]:
+            # Shares that had seen the held-back rows would make every step look harmful, and stop training at once.
+            if isinstance(self.engine, TokenEngine) and len(data) <= _MAX_REFIT_ROWS:
+                starts = [self.engine.with_shares(start, data[rest]) for start in starts]
             members = [Member(start, rest, held) for start in starts]
             return train(
                 members, data, self.schedule, self.rng, self.threads, lambda _, share: self.on_progress(0, share)
@@ -63,7 +66,8 @@ class Learner:
     def outcome(self, model: OutcomeModel, rows: BinnedRows) -> OutcomeModel:
         """Its networks stop on their own likelihood, so that the other columns do not decide how far they get."""
         schedule = Schedule(3e-3, 0.0, 128, 500, 7, average_weights=True)
-        starts = [model.build(rows.inputs.shape[1], [32], self.rng) for _ in range(_OUTCOME_MEMBERS)]
+        start = model.cox_start(rows)
+        starts = [model.build(rows.inputs.shape[1], [32], self.rng, start) for _ in range(_OUTCOME_MEMBERS)]
         members = [Member(start, *split) for start, split in zip(starts, self._split(len(starts)), strict=True)]
         trained = train(members, rows, schedule, self.rng, self.threads, lambda _, share: self.on_progress(1, share))
         return replace(model, networks=tuple(self._refitted(starts, trained, rows, schedule)))

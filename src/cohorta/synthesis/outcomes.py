@@ -8,17 +8,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import equinox as eqx
+import jax.numpy as jnp
 import numpy as np
 
 from cohorta import store
 from cohorta.arrays import Bools, Floats, Ints
 from cohorta.neural.binned import BinnedNetwork, BinnedRows
 from cohorta.neural.blocks import outputs_of
-from cohorta.neural.layers import Architecture, padded_width
+from cohorta.neural.layers import Architecture, Mlp, padded_width
+from cohorta.stats.cox import fit_cox
+from cohorta.stats.partial_likelihood import PartialLikelihood, RiskSets
 from cohorta.synthesis.codec import Codec
 from cohorta.synthesis.engines import token_features
+from cohorta.table.outcome import Outcome
 
 _SMOOTH_FEATURES = 2
+_MAX_COX_TERMS = 500
 
 
 @store.register
@@ -35,21 +41,25 @@ class OutcomeModel:
     networks: tuple[Any, ...] = ()
 
     def inputs(self, values: Floats) -> Floats:
-        """Each covariate's token features, and for a number also its value, in which hazard ratios are reported."""
-        parts: list[Floats] = [np.zeros((len(values), 0))]
+        """Each covariate's regression terms, then smooth features of the numbers, with which effects can bend."""
+        terms, smooth = self._features(values)
+        inputs = np.concatenate([terms, smooth], axis=1, dtype=np.float32)
+        return np.pad(inputs, ((0, 0), (0, padded_width(inputs.shape[1]) - inputs.shape[1])))
+
+    def _features(self, values: Floats) -> tuple[Floats, Floats]:
+        terms: list[Floats] = [np.zeros((len(values), 0))]
+        smooth = terms.copy()
         for codec, own in zip(self.covariates, values.T, strict=False):
-            features = token_features(codec)
+            features = np.pad(token_features(codec), ((0, 1), (0, 0)))[codec.encode(own)]
             if codec.ordered and codec.value_tokens > 2:
                 middle = (codec.low + codec.high) / 2
                 mean = np.average(middle, weights=codec.rows)
                 spread = np.average((middle - mean) ** 2, weights=codec.rows) ** 0.5
-                parts.append(np.nan_to_num(np.clip(own, *codec.span) - mean)[:, None] / spread)
-                features = np.column_stack(
-                    [features[:, :_SMOOTH_FEATURES], features[:, features.shape[1] - bool(codec.missing) :]]
-                )
-            parts.append(np.pad(features, ((0, 1), (0, 0)))[codec.encode(own)])
-        inputs = np.concatenate(parts, axis=1, dtype=np.float32)
-        return np.pad(inputs, ((0, 0), (0, padded_width(inputs.shape[1]) - inputs.shape[1])))
+                terms.append(np.nan_to_num(np.clip(own, *codec.span) - mean)[:, None] / spread)
+                smooth.append(features[:, :_SMOOTH_FEATURES])
+                features = features[:, features.shape[1] - bool(codec.missing) :]
+            terms.append(features)
+        return np.concatenate(terms, axis=1), np.concatenate(smooth, axis=1)
 
     def rows(self, values: Floats, time: Floats, event: Floats) -> BinnedRows:
         """A row whose ending may not be shown is only known to reach its bin."""
@@ -58,13 +68,38 @@ class OutcomeModel:
         stop = np.where(np.isnan(time), 0, self.times.encode(time) + (ending > 0))
         return BinnedRows(self.inputs(values), ending, stop.astype(np.float32), None)
 
-    def build(self, width: int, hidden: Sequence[int], rng: np.random.Generator) -> BinnedNetwork:
-        reaching = np.cumsum(self.counts.sum(axis=0)[::-1])[::-1]
-        odds = (self.counts + 1e-4) / (reaching - self.counts.sum(axis=0) + 0.5)
+    def cox_start(self, rows: BinnedRows) -> tuple[Floats, Floats]:
+        """Each ending's Cox coefficients (inputs, endings), and its odds in each bin at the average patient.
+
+        A network that grew its effects from zero would be stopped while they were still too small.
+        """
+        size = self._features(np.zeros((1, len(self.covariates))))[0].shape[1]
+        terms, y = rows.inputs[:, :size].astype(float), Outcome(rows.stop.astype(float), rows.event)
+        coef, hazards = np.zeros((rows.inputs.shape[1], len(self.endings))), np.zeros(self.counts.shape)
+        for index in np.flatnonzero(self.counts.sum(axis=1)):
+            sets = RiskSets(y, int(index) + 1, efron=True)
+            if size <= _MAX_COX_TERMS:
+                coef[:size, index] = fit_cox(sets, terms, ridge=1 + size**2 / len(sets.events)).parameters
+            hazards[index, sets.time.astype(int) - 1] = PartialLikelihood(sets, terms @ coef[:size, index]).baseline
+        return coef, np.expm1(np.minimum(hazards, 10))
+
+    def build(
+        self, width: int, hidden: Sequence[int], rng: np.random.Generator, start: tuple[Floats, Floats] | None = None
+    ) -> BinnedNetwork:
+        """From `cox_start`, or with no effects and the odds in `counts`."""
+        passing = np.cumsum(self.counts.sum(axis=0)[::-1])[::-1] - self.counts.sum(axis=0)
+        odds = (self.counts + 1e-4) / (passing + 0.5) if start is None else start[1] + 1e-6
         architecture = Architecture(hidden, "silu", 0.2 if hidden else 0.0, bool(hidden))
-        return BinnedNetwork.new(
-            lambda outputs: architecture.build(width, outputs, rng, start=0.1), odds, odds.shape[1], True
-        )
+
+        def network(outputs: int) -> Mlp:
+            new = architecture.build(width, outputs, rng, start=0.02)
+            if start is None or new.skip is None:
+                return new
+            weight = np.array(new.skip.weight)
+            weight[:, odds.shape[1] :: odds.shape[1] + 1] = start[0]  # The outputs that all of an ending's bins share.
+            return eqx.tree_at(lambda mlp: mlp.skip.weight, new, jnp.asarray(weight))
+
+        return BinnedNetwork.new(network, odds, odds.shape[1], sequential=True)
 
     def draw(self, values: Floats, wanted: dict[str, float], rng: np.random.Generator) -> tuple[Floats, Floats, Floats]:
         """Times, event codes, and the log of each row's weight under the conditions."""

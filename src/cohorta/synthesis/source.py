@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cohorta.arrays import Floats, Ints
-from cohorta.errors import InputError, counted, quoted
+from cohorta.errors import InputError, counted
 from cohorta.neural.binned import BinnedRows
 from cohorta.synthesis import privacy
 from cohorta.synthesis.codec import CLOCK_STEPS, STEPS, Codec
@@ -18,7 +18,7 @@ from cohorta.synthesis.outcomes import OutcomeModel, count_pairs
 from cohorta.synthesis.rules import Order, RuleText, parse_rules
 from cohorta.table.events import MAX_CAUSES
 from cohorta.table.frames import find_column
-from cohorta.table.identifiers import patient_codes
+from cohorta.table.identifiers import patient_column
 from cohorta.table.schema import RARE_BELOW
 
 MIN_PATIENTS = 2 * RARE_BELOW
@@ -71,9 +71,9 @@ class Source:
     ) -> tuple["Source", privacy.Budget]:
         kinds = {name: kinds.get(name) or privacy.public_kind(cells) for name, cells in raw.items()}
         identifiers = [name for name, kind in kinds.items() if kind == "identifier"]
-        if patient_codes(raw, identifiers).max(initial=-1) + 1 < len(raw):
+        if repeating := patient_column(raw, identifiers):
             raise InputError(
-                f"An identifier ({quoted(identifiers)}) repeats, and epsilon would then protect a row but not a "
+                f"The identifier {repeating!r} repeats, and epsilon would then protect a row but not a "
                 "patient. Give one row for each patient."
             )
         public = {find_column(raw, name): domain for name, domain in public.items()}

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from cohorta.arrays import Bools, Floats, Ints
-from cohorta.errors import InputError
-from cohorta.table.frames import as_frame
-from cohorta.table.identifiers import group_codes, is_identifier, patient_codes
+from cohorta.errors import InputError, warn
+from cohorta.table.frames import as_frame, find_column, find_columns, require_same_order
+from cohorta.table.identifiers import column_that_fixes, group_codes, is_identifier, patient_codes, patient_column
 from cohorta.table.outcome import Outcome, as_outcome
 from cohorta.table.schema import Schema
 from cohorta.table.values import interpret
@@ -26,6 +26,7 @@ class Cohort:
     matrix: Floats
     patients: Ints
     inference: bool = True  # False if only predictions are wanted, so that a model can skip its standard errors.
+    grouped_by: str | None = None
 
     @classmethod
     def read(
@@ -37,17 +38,32 @@ class Cohort:
         schema: Schema | None = None,
     ) -> "Cohort":
         """`reserved` picks the columns that have a role of their own, such as strata, and so are not covariates."""
-        table, outcome = interpret(as_frame(X)), as_outcome(y)
-        for what, count in (("the outcome", len(outcome)), ("`groups=`", len(table if groups is None else groups))):
-            if count != len(table):
-                raise InputError(f"The table has {len(table):,} rows, but {what} has {count:,}.")
-        schema = schema or Schema.infer(table, outcome.columns.values(), reserved(table))
+        raw, outcome = as_frame(X), as_outcome(y)
+        table = interpret(raw)
+        if len(outcome) != len(table):
+            raise InputError(f"The table has {len(table):,} rows, but the outcome has {len(outcome):,}.")
+        require_same_order(X, y)
+        named = find_column(table, groups) if isinstance(groups, str) else None
+        roles = reserved(table) + ([] if named is None else [named])
+        schema = schema or Schema.infer(table, outcome.columns.values(), roles).with_date_order(raw)
+        matrix = schema.read(table, report=False)
         if groups is None:
-            named = [name for name in schema.names("identifier", "reserved") if name in table]
-            patients = patient_codes(table, [name for name in named if is_identifier(table[name])])
-        else:
-            patients = group_codes(pd.Series(np.asarray(groups)))
-        return cls(table, outcome, schema, schema.read(table, report=False), patients)
+            candidates = [name for name in schema.names("identifier", "reserved") if name in table]
+            named = patient_column(table, [name for name in candidates if is_identifier(table[name])])
+            if named is None and not schema.names("identifier"):
+                named = column_that_fixes(table[find_columns(table, schema.names("number", "category"))], outcome.time)
+        elif named is None:
+            if np.size(groups) != len(table):
+                raise InputError(f"`groups=` takes a column's name, or one value for each of the {len(table):,} rows.")
+            require_same_order(X, groups)
+            return cls(table, outcome, schema, matrix, group_codes(pd.Series(np.ravel(groups))))
+        return cls(table, outcome, schema, matrix, patient_codes(table, named), grouped_by=named)
+
+    def report(self) -> None:
+        """Warn of whatever was left out, recoded or grouped."""
+        self.schema.report()
+        if self.grouped_by is not None and self.grouped_by not in self.schema.names("reserved"):
+            warn(f"Rows that share a value of {self.grouped_by!r} count as one patient: {self.patient_count:,} in all.")
 
     def __len__(self) -> int:
         return len(self.table)

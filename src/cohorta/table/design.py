@@ -184,7 +184,7 @@ def _indicated(column: Column, cells: Floats, reference: Any) -> Ints | None:
         return None
     codes = np.unique(cells[~np.isnan(cells)]).astype(np.int64)
     if reference is None:
-        return codes[1:]
+        return codes[1:] if len(codes) > 1 else codes  # A lone level is then dropped, by name, as constant.
     keys = np.array([label_key(column.levels[code], column.fold_case) for code in codes])
     if (key := label_key(reference, column.fold_case)) not in keys:
         raise InputError(f"Column {column.name!r} has no level {reference!r}. It has {quoted(column.levels)}.")

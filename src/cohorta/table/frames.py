@@ -32,6 +32,18 @@ def as_frame(table: Any, names: list[str] | None = None) -> pd.DataFrame:
     return table
 
 
+def require_same_order(first: Any, second: Any) -> None:
+    """Rows are matched by position, so the same labels in another order are most likely a mistake."""
+    one, other = (given.index if isinstance(given, pd.DataFrame | pd.Series) else None for given in (first, second))
+    if one is None or other is None or len(one) != len(other) or one.equals(other):
+        return
+    if one.is_unique and other.is_unique and one.isin(other).all():
+        raise InputError(
+            "The two indexes have the same labels in different orders, but rows are matched by position. Put them in "
+            "one order, as with y.loc[X.index], or call reset_index(drop=True) on both if they already match."
+        )
+
+
 def find_columns(table: pd.DataFrame, names: Iterable[object], holder: str = "The table has") -> list[str]:
     """The table's own spelling of each name. An exact match wins; otherwise case and spacing are ignored."""
     loose: dict[str, list[str]] = {}

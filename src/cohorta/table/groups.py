@@ -8,6 +8,7 @@ import pandas as pd
 
 from cohorta.arrays import Ints
 from cohorta.errors import InputError, counted
+from cohorta.table.frames import as_frame
 from cohorta.table.schema import category_of
 from cohorta.table.values import interpret
 
@@ -26,8 +27,8 @@ class Groups:
         if values is None:
             return cls("", ["all"], np.zeros(rows, np.int64))
         table = (
-            values
-            if isinstance(values, pd.DataFrame)
+            as_frame(values)
+            if np.ndim(values) == 2
             else pd.Series(values).to_frame(getattr(values, "name", None) or "group")
         )
         if len(table) != rows:

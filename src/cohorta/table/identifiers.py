@@ -5,19 +5,21 @@ import re
 import numpy as np
 import pandas as pd
 
-from cohorta.arrays import Ints
+from cohorta.arrays import Floats, Ints
 from cohorta.table.values import clean_text, is_text, label_key
 
-_PERSON = "patient|pat|pt|subject|subj|usubj|participant|person|individual|case|record|rec"
+_PERSON = "patient|pat|pt|subject|subj|usubj|participant|person|individual|case|record"
 _CODE = "id|ids|no|nr|num|number|code|key|identifier|name"
 # These name a patient however often a value repeats.
 _CERTAIN = re.compile(
-    rf"id|pid|uid|uuid|guid|mrn|ssn|eid|seqn|seqno|patient|subject|participant|nhs(no|number)"
+    rf"id|pid|uid|uuid|guid|mrn|ssn|eid|seqn|seqno|patient|subject|subj|participant|nhs(no|number)"
     rf"|({_PERSON})({_CODE})|id({_PERSON})|medicalrecord({_CODE})|(first|last|sur|full|given|family)name"
 )
+_OWN_NAME = re.compile(rf"({_PERSON}|full)?name")
+_SEARCHED_ROWS = 4000
 # These words may also name a group (site_id, drug_name), so the values decide.
 _POSSIBLE = {"id", "identifier", "name", "mrn", "obs", "index", "row", "rownames", "unnamed", "email", "address"}
-_POSSIBLE |= {"phone", "telephone", "accession", "barcode", "serial"}
+_POSSIBLE |= {"pt", "phone", "telephone", "accession", "barcode", "serial"}
 
 
 def words(name: str) -> list[str]:
@@ -66,7 +68,7 @@ def _are_serial_numbers(numbers: np.ndarray, suspect: bool) -> bool:
     if count < 3 or len(pd.unique(numbers)) < count:
         return False
     low, high = numbers.min(), numbers.max()
-    if count >= 20 and low >= 1e6 and len(f"{low:.0f}") == len(f"{high:.0f}"):
+    if count >= 20 and low >= 1e6 and (numbers % 10).any() and len(f"{low:.0f}") == len(f"{high:.0f}"):
         return True
     # A measurement spread over this range would repeat no value with probability exp(-expected_repeats).
     expected_repeats = count * (count - 1) / (2 * (high - low + 1))
@@ -92,7 +94,38 @@ def group_codes(column: pd.Series) -> Ints:
     return np.where(codes < 0, codes.max() + np.cumsum(codes < 0), codes)
 
 
-def patient_codes(table: pd.DataFrame, identifiers: list[str]) -> Ints:
-    """Which patient each row belongs to: by the identifier that repeats most, else one patient a row."""
-    candidates = [group_codes(table[name]) for name in identifiers]
-    return min([np.arange(len(table)), *candidates], key=lambda codes: codes.max(initial=0))
+def patient_column(table: pd.DataFrame, identifiers: list[str]) -> str | None:
+    """The identifier that repeats most, if any repeats. One whose name says so is trusted over the others.
+
+    Different patients share first names and surgeons, so no such name counts.
+    """
+    personal = [
+        name for name in identifiers if "name" not in "".join(words(name)) or _OWN_NAME.fullmatch("".join(words(name)))
+    ]
+    trusted = [
+        name for name in personal if certainly_identifies(name) and not _OWN_NAME.fullmatch("".join(words(name)))
+    ]
+    counts = {name: group_codes(table[name]).max(initial=-1) + 1 for name in trusted or personal}
+    return min((name for name in counts if counts[name] < len(table)), key=counts.__getitem__, default=None)
+
+
+def patient_codes(table: pd.DataFrame, column: str | None) -> Ints:
+    """Which patient each row belongs to."""
+    return np.arange(len(table)) if column is None else group_codes(table[column])
+
+
+def column_that_fixes(table: pd.DataFrame, time: Floats) -> str | None:
+    """A column whose repeats all share one follow-up time without following its order, as a patient's number does."""
+    rows = (
+        np.argpartition(time, _SEARCHED_ROWS)[:_SEARCHED_ROWS] if len(time) > _SEARCHED_ROWS else np.arange(len(time))
+    )
+    times, rank = np.unique(time[rows], return_inverse=True)
+    if not 20 <= len(times) <= len(rows) / 1.5:
+        return None
+    for name, cells in table.iloc[rows].items():
+        codes = pd.factorize(cells, use_na_sentinel=False)[0]
+        count = codes.max() + 1
+        fixes = len(times) <= count <= len(rows) / 1.5 and len(pd.unique(codes * len(times) + rank)) <= 1.02 * count
+        if fixes and not abs(cells.rank().reset_index(drop=True).corr(pd.Series(rank), "spearman")) > 0.9:
+            return str(name)
+    return None

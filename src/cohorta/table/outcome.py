@@ -104,6 +104,7 @@ def as_outcome(y: Any) -> Outcome:
     if isinstance(y, np.ndarray) and len(names := list(y.dtype.names or ())) == 2:
         event_field, time_field = names[::-1] if names[0] == "time" or y.dtype[1].kind == "b" else names
         y = pd.DataFrame({"time": y[time_field], "event": y[event_field]})
+        y.attrs["columns"] = {"time": time_field, "event": event_field}
     y = y.to_pandas() if hasattr(y, "to_pandas") else y
     if not isinstance(y, pd.DataFrame) or not {"time", "event"} <= set(y.columns):
         raise InputError(

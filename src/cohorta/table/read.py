@@ -15,7 +15,7 @@ import pyarrow.csv
 
 from cohorta.errors import InputError, quoted, warn
 from cohorta.files import PathLike
-from cohorta.table.values import interpret, spelled_as_number
+from cohorta.table.values import MISSING, interpret, spelled_as_number
 
 MAX_FILE_BYTES = 4 * 2**30
 MAX_COLUMNS = 50_000
@@ -111,7 +111,7 @@ def _separator(text: str, stated: str | None) -> str:
 
 
 def _find_header(text: str, separator: str, path: Path) -> tuple[int, list[str]]:
-    """The lines up to the end of the header, and its names. The header is the first well-filled row."""
+    """The lines up to the end of the header, and its names."""
     reader = csv.reader(io.StringIO(text[: 2**22], newline=""), delimiter=separator, skipinitialspace=True)
     try:
         filled_rows = ((reader.line_num, row) for row in reader if any(cell.strip() for cell in row))
@@ -120,18 +120,33 @@ def _find_header(text: str, separator: str, path: Path) -> tuple[int, list[str]]
         raise InputError(f"{path} cannot be read as CSV. Look for a quotation mark that is not closed.") from error
     if not rows:
         raise InputError(f"{path} is empty.")
-    filled = [sum(map(bool, row)) for _, row in rows]
-    usual = sorted(filled)[len(filled) // 2]
-    line, names = next(
-        entry
-        for entry, count in zip(rows, filled, strict=True)
-        if count >= usual or (count > max(1, usual / 2) and count >= usual - 1)
-    )
+    at = _header_row([row for _, row in rows])
+    line, names = rows[at]
+    below = [row for _, row in rows[at + 1 :]]
+    if below and all(len(row) == len(names) + 1 for row in below):  # R's row names, or a separator that ends each row.
+        names = ["", *names] if any(row[-1] for row in below) else [*names, ""]
     if len(names) > MAX_COLUMNS:
         raise InputError(f"{path} has {len(names):,} columns; the limit is {MAX_COLUMNS:,}.")
     if spelled_as_number(pd.Series([name for name in names if name], dtype="str")).all():
         raise InputError(f"{path} has no header: line {line} holds only numbers. Add a row of column names.")
     return line, names
+
+
+def _header_row(rows: list[list[str]]) -> int:
+    """The first well-filled row, unless a row of words, at least half filled, stands just above the numbers."""
+    cells = [[cell for cell in row if cell.lower() not in MISSING] for row in rows]
+    filled = [len(row) for row in cells]
+    usual = sorted(filled)[len(filled) // 2]
+    first = next(
+        at for at, count in enumerate(filled) if count >= usual or (count > max(1, usual / 2) and count >= usual - 1)
+    )
+    numeric = [spelled_as_number(pd.Series(row, dtype="str")).any() for row in cells[: first + 4]]
+    worded = [
+        at for at in range(len(numeric) - 1) if not numeric[at] and numeric[at + 1] and filled[at] > max(1, usual / 2)
+    ]
+    if numeric[first] and worded and (worded[0] < first or filled[worded[0]] > filled[first]):
+        return worded[0]
+    return first
 
 
 def _parse(text: str, separator: str, header_line: int, width: int, path: Path) -> pd.DataFrame:

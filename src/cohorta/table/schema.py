@@ -1,5 +1,6 @@
 """What kind each column is, learned from the training table and applied to any later one."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -35,6 +36,7 @@ class Column:
     fold_case: bool = True
     pooled: int = 0  # Labels grouped under OTHER.
     respelled: int = 0  # Spellings that differ from their level's only in case or spacing.
+    dayfirst: bool | None = None  # For dates that came as text.
 
     @property
     def used(self) -> bool:
@@ -54,7 +56,7 @@ class Column:
             cells = values.clean_text(cells)
             result, gaps = self._codes(cells, report), cells.hasnans
         else:
-            result = _days(cells) if self.kind == "date" else values.as_numbers(cells).to_numpy()
+            result = _days(cells, self.dayfirst) if self.kind == "date" else values.as_numbers(cells).to_numpy()
             gaps = np.isnan(result).any()
         if report and gaps and not self.missing:
             warn(f"Column {self.name!r} has missing cells, but had none in training. They count as average.")
@@ -65,6 +67,10 @@ class Column:
     def _codes(self, cells: pd.Series, report: bool) -> Floats:
         codes, labels = pd.factorize(cells)
         known = {values.label_key(level, self.fold_case): code for code, level in enumerate(self.levels)}
+        # A file in which every label looks like a number turns '2.50' into 2.5.
+        known = {
+            re.sub(r"^(-?\d+)[.,](\d*?)0*$", r"\1.\2", key).rstrip("."): code for key, code in known.items()
+        } | known
         keys = [values.label_key(label, self.fold_case) for label in labels]
         unseen = [label for label, key in zip(labels, keys, strict=True) if key not in known]
         if unseen and report:
@@ -89,6 +95,15 @@ class Schema:
         roles: dict[str, Kind] = {**dict.fromkeys(reserved, "reserved"), **dict.fromkeys(outcome, "outcome")}
         return cls(
             tuple(Column(name, roles[name]) if name in roles else infer_column(cells) for name, cells in table.items())
+        )
+
+    def with_date_order(self, raw: pd.DataFrame) -> "Schema":
+        """Remember how `raw` spelled its dates, since one later row may not show it."""
+        texts = [name for name in self.names("date") if values.is_text(raw[name])]
+        return Schema(
+            tuple(
+                replace(c, dayfirst=values.day_comes_first(raw[c.name])) if c.name in texts else c for c in self.columns
+            )
         )
 
     @property
@@ -127,8 +142,8 @@ class Schema:
                 warn(f"Column {column.name!r}: {'; '.join(column.notes)}.")
 
 
-def _days(cells: pd.Series) -> Floats:
-    dates = values.interpret(cells.to_frame()).iloc[:, 0]
+def _days(cells: pd.Series, dayfirst: bool | None) -> Floats:
+    dates = values.interpret(cells.to_frame(), dayfirst=dayfirst).iloc[:, 0]
     if dates.dtype.kind != "M" and dates.notna().any():
         raise InputError(f"Column {cells.name!r} held dates in training, but here it has other values.")
     dates = pd.to_datetime(dates).dt.tz_localize(None)  # The clock on the wall, in whichever zone.
@@ -153,7 +168,11 @@ def infer_column(cells: pd.Series) -> Column:
         return Column(name, "identifier", missing)
     if cells.dtype.kind == "M":
         return Column(name, "date", missing)
-    if cells.dtype.kind in "iufm" and not (named_as_code(name) and (present % 1 == 0).all()):
+    if cells.dtype.kind == "m" or (
+        pd.api.types.is_numeric_dtype(cells) and cells.dtype.kind != "b" and not named_as_code(name)
+    ):
+        return Column(name, "number", missing)
+    if cells.dtype.kind == "f" and (present % 1 != 0).any():
         return Column(name, "number", missing)
     column = category_of(cells)
     return replace(column, kind="constant", levels=()) if len(column.levels) == 1 and not column.missing else column
@@ -182,6 +201,8 @@ def category_of(cells: pd.Series, pool: bool = True) -> Column:
     counts = values.clean_text(cells).value_counts().sort_index().sort_values(ascending=False, kind="stable")
     # Genotypes AA, Aa and aa differ only in case, and merging them would leave nothing.
     fold_case = len({values.label_key(label) for label in counts.index}) > 1 or len(counts) == 1
+    if isinstance(cells.dtype, pd.CategoricalDtype):  # Its owner has declared the labels to be different.
+        fold_case = len({values.label_key(label) for label in counts.index}) == len(counts)
     numeric = getattr(cells.dtype, "categories", cells).dtype.kind in "iuf"
     spelling: dict[str, str] = {}
     totals: dict[str, int] = {}

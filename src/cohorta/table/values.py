@@ -27,7 +27,7 @@ _NUMBER = {
 }
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
 # Leading zeros, or more digits than a float holds, mark a code that must stay as it was written.
-_CODE = r"0\d+|\d{16,}"
+_CODE = r"0\d{2,}|\d{16,}"
 _CLOCK = r"(?:[T ]+\d{1,2}:\d{2}(?::\d{2}(?:\.\d+)?)?(?: ?[AaPp][Mm]| ?Z| ?[+-]\d{2}:?\d{2})?)?"
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*\.?"
 _DAY = r"\d{1,2}(?:st|nd|rd|th)?"
@@ -75,7 +75,7 @@ def spelled_as_number(text: pd.Series) -> pd.Series:
 def spelled_as_amount(text: pd.Series) -> pd.Series:
     """Which cells are numbers with a unit or a currency, such as '72 kg', '45%' or '$1,200'."""
     number = f"(?:{_NUMBER['.']}|{_NUMBER[',']})"
-    return text.str.fullmatch(f"(?:[$€£] ?{number}|{number}(?: ?[%$€£]| ?[^ 0-9.,-][^ ]{{1,9}}| [^ 0-9]))")
+    return text.str.fullmatch(f"(?:[$€£] ?{number}|{number}(?: ?[%$€£]| ?[a-zA-Zµ°][^ ]{{1,9}}| [a-zA-Z]))")
 
 
 def spelled_as_date(text: pd.Series) -> pd.Series:
@@ -113,6 +113,7 @@ def interpret(
     read only one way. If nothing settles it, that is an error. A point alone does not raise a doubt
     unless `likely_decimal` is a comma.
     """
+    table = table.infer_objects()
     texts = {name: clean_text(column) for name, column in table.items() if is_text(column)}
     readings = {name: _readings(text.dropna()) for name, text in texts.items()}
     shown = {next(iter(ways)) for ways in readings.values() if len(ways) == 1}
@@ -123,11 +124,18 @@ def interpret(
         if text.isna().all():
             typed[name] = pd.Series(np.nan, table.index)
         elif ways:
-            assumed = "." in ways and decimal is None and likely_decimal == "." and _plain_points(text)
+            assumed = (
+                "." in ways and decimal is None and likely_decimal == "." and "," not in shown and _plain_points(text)
+            )
             typed[name] = _choose(text, ways, assumed or conventions)
         else:
             typed[name] = text
     return pd.DataFrame(typed, table.index, copy=False)
+
+
+def day_comes_first(column: pd.Series) -> bool | None:
+    """What a text column's dates show, if they read only one way."""
+    return next((way for way in _date_readings(clean_text(column).dropna()) if isinstance(way, bool)), None)
 
 
 def _plain_points(text: pd.Series) -> set[str | bool]:

@@ -1,0 +1,43 @@
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import cohorta as co
+from tests.reference import path_of
+
+PBC = "synthesize {data}/clinical/pbc.csv --out made.csv"
+
+
+def test_a_table_is_made_saved_and_sampled_again(run):
+    status, out, err = run(f"{PBC} --time time --event status --kind stage=category --exclude trt --save g.cohorta")
+    real, made = co.read_table(path_of("pbc")).drop(columns="trt"), co.read_table("made.csv")
+    assert (status, err, len(made)) == (0, "", 418)
+    assert list(made.dtypes.items()) == list(real.dtypes.items())
+    assert "replaced by fresh ones" in out
+    assert "anonymous" not in out
+    assert run("synthesize g.cohorta --rows 30000 --where sex=m --out more.csv").status == 0
+    assert pd.read_csv("more.csv")["sex"].value_counts().to_dict() == {"m": 30_000}
+    assert "predicts nothing" in run("predict g.cohorta made.csv --times 1").err
+
+
+def test_epsilon_is_reported(run):
+    others = "--exclude dxyr,hgb,creat,mspike,etime --public age=20,100 --public sex=F,M"
+    status, out, _ = run(f"synthesize {{data}}/clinical/mgus2.csv --rows 50 --epsilon 5 {others} --out made.csv")
+    assert (status, "Differential privacy: epsilon" in out) == (0, True)
+    assert pd.read_csv("made.csv")["age"].between(20, 100).all()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--rows 0", "at least 1"),
+        ("--epsilon 1", "--rows"),
+        ("--where sex=x", "sex = 'x'"),
+        ("--rule 'age > chol'", "breaks"),
+    ],
+)
+def test_a_refusal_keeps_the_earlier_table(run, options, message):
+    Path("made.csv").write_text("earlier")
+    status, _, err = run(f"{PBC} {options}")
+    assert (status, message in err, Path("made.csv").read_text()) == (2, True, "earlier")

@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import ks_2samp
+
+from cohorta.synthesis.codec import Codec
+
+RNG = np.random.default_rng(0)
+
+
+def round_trip(values, patients=None, copies=20):
+    codec = Codec.of_numbers(values, np.arange(len(values)) if patients is None else patients, 24)
+    return codec, codec.decode(np.tile(codec.encode(values), copies), np.random.default_rng(0))
+
+
+@given(st.lists(st.integers(-3000, 3000) | st.sampled_from([0, 0, 7]), min_size=10, max_size=150), st.integers(0, 3))
+def test_any_column_keeps_its_precision_and_hides_its_rare_extremes(whole, decimals):
+    values = np.array(whole) / 10**decimals
+    codec, drawn = round_trip(values)
+    low, high = np.sort(values)[[4, -5]]
+    assert low <= drawn.min() <= drawn.max() <= high
+    assert (drawn == np.round(drawn, decimals)).all()
+    assert codec.rows.sum() == len(values)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        RNG.lognormal(size=3000),
+        np.where(RNG.random(3000) < 0.9, 0, RNG.exponential(500, 3000).round()),
+        RNG.normal(140, 5, 3000).round(),
+        RNG.integers(0, 400, 3000) * 5.0,
+    ],
+)
+def test_the_shape_of_a_column_survives(values):
+    drawn = round_trip(values)[1]
+    assert ks_2samp(values, drawn, method="asymp").statistic < 0.01
+    assert (drawn == 0).mean() == pytest.approx((values == 0).mean(), abs=0.002)
+    assert (drawn % 5 == 0).all() == (values % 5 == 0).all()
+
+
+def test_one_patients_many_rows_count_once():
+    values = np.append(RNG.normal(size=200), np.full(30, 99.0))
+    assert round_trip(values, np.minimum(np.arange(230), 200))[1].max() < 3
+    assert round_trip(values)[1].max() == 99
+
+
+def test_a_column_of_four_values_is_only_missing():
+    assert np.isnan(round_trip(np.append([1.0, 2, 3, 4], np.full(50, np.nan)))[1]).all()
