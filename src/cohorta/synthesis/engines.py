@@ -49,7 +49,7 @@ class TokenEngine:
             offset[index, : len(counts)] = np.log(counts / counts.sum())
         return TokenNetwork.new(basis, offset, latent, hidden, dropout, rng)
 
-    def with_shares(self, network: TokenNetwork, data: Ints) -> TokenNetwork:
+    def with_shares(self, network: TokenNetwork, data: np.ndarray) -> TokenNetwork:
         """The network, starting from the shares of the tokens in `data`, with half a row added to each."""
         offset = np.array(network.columns.offset.value)
         for own, codec, tokens in zip(offset, self.codecs, data.T, strict=True):

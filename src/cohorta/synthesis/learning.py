@@ -82,7 +82,8 @@ class Learner:
     def _refitted(self, starts: list[Any], trained: list[Trained], data: Any, schedule: Schedule) -> list[Any]:
         if not self.refit or len(self.patients) > _MAX_REFIT_ROWS:
             return [own.network for own in trained]
-        epochs = round(np.mean([own.losses[:, 1].argmin() + 1 for own in trained]))
+        # All the rows make an epoch a quarter longer, so four fifths of the epochs are as many steps as were best.
+        epochs = max(1, round(0.8 * np.mean([own.losses[:, 1].argmin() + 1 for own in trained])))
         members = [Member(start, np.arange(len(self.patients)), np.arange(0)) for start in starts]
         return [
             own.network for own in train(members, data, replace(schedule, max_epochs=epochs), self.rng, self.threads)

@@ -83,9 +83,9 @@ class VAEBGM(Estimator):
         bins: int = 24,
         latent_size: int = 4,
         hidden_size: int = 32,
-        dropout: float = 0.1,
+        dropout: float = 0.3,
         learning_rate: float = 4e-3,
-        weight_decay: float = 0.01,
+        weight_decay: float = 0.5,
         batch_size: int = 128,
         max_epochs: int = 300,
         patience: int = 4,
@@ -169,9 +169,8 @@ class VAEBGM(Estimator):
     def _fit_plainly(self, source: Source, rng: np.random.Generator) -> None:
         sequential = self.decoder == "sequential"
         engine = TokenEngine(source.codecs) if sequential else PlainEngine.learn(source.codecs, source.matrix)
-        schedule = Schedule(
-            self.learning_rate, self.weight_decay, int(self.batch_size), self.max_epochs, self.patience, sequential
-        )
+        decay = self.weight_decay * 1000 / max(len(source.patients), 100)  # A prior counts for less beside more rows.
+        schedule = Schedule(self.learning_rate, decay, int(self.batch_size), self.max_epochs, self.patience, sequential)
         with progress_bar("Fitting VAEBGM", 1 + (source.outcome is not None), self.verbose) as on_progress:
             learner = Learner(
                 engine=engine,
