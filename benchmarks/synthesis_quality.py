@@ -1,6 +1,6 @@
-"""What synthetic tables keep, as means over five seeds and splits.
+"""What synthetic tables keep.
 
-    python -m benchmarks.synthesis_quality survival TABLE.csv [...]   curves, hazard ratios and C
+    python -m benchmarks.synthesis_quality survival TABLE.csv [...]   curves, hazard ratios and C, over five splits
     python -m benchmarks.synthesis_quality scarce TABLE.csv [...]     the methods for 100 and 300 rows
     python -m benchmarks.synthesis_quality privacy TABLE.csv [...]    what epsilon costs (one run each)
 
@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.spatial.distance import cdist
 from scipy.stats import ks_2samp
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import cross_val_score
@@ -60,6 +61,18 @@ def detection(real: pd.DataFrame, made: pd.DataFrame) -> float:
     return float(cross_val_score(judge, rows, np.arange(len(rows)) >= len(real), cv=3, scoring="roc_auc").mean())
 
 
+def closer(train: pd.DataFrame, unseen: pd.DataFrame, made: pd.DataFrame) -> float:
+    """The share of synthetic rows nearer to a training row than to any of as many unseen rows; 0.5 is no copying."""
+    rows = pd.concat([train, unseen[: len(train)], made], ignore_index=True)
+    numbers = rows.select_dtypes("number")
+    labels = [0.5 * pd.get_dummies(rows[name]) for name in rows.columns.difference(numbers.columns)]
+    points = np.split(
+        np.hstack([numbers.rank(pct=True).fillna(0.5), numbers.isna(), *labels]), [len(train), 2 * len(train)]
+    )
+    to_train, to_unseen = (cdist(points[2], part, "cityblock").min(axis=1) for part in points[:2])
+    return float(np.mean((np.sign(to_unseen - to_train) + 1) / 2))
+
+
 def column_gap(real: pd.DataFrame, made: pd.DataFrame) -> float:
     """The mean over columns of the Kolmogorov-Smirnov or the total variation distance; 1 for an empty column."""
     gaps = []
@@ -82,19 +95,21 @@ def survival(paths: list[str]) -> None:
 
 
 def scarce(paths: list[str]) -> None:
-    """The methods train five first models, a starting one and a last one, so the equal-budget baseline gets seven."""
-    methods = {"Default": {}, "Best of 7": {"seeds": 7}} | {
-        m: {"scarce": m} for m in ("pretrain", "average", "maml", "drs")
-    }
+    """Each cell is detection, then the share closer to training rows, as means over three seeds.
+
+    The methods train five first models, a starting one and a last one, so the equal-budget baseline gets seven.
+    """
+    methods = {"One model": {"scarce": None}, "Best of 7": {"scarce": None, "seeds": 7}}
+    methods |= {name: {"scarce": name} for name in ("pretrain", "average", "maml", "drs")}
     print_header(["Table", "Rows", *methods])
     for path in paths:
         for rows in (100, 300):
             figures = []
             for seed in SEEDS[:3]:
                 train, unseen = split(load(path), rows, seed)
-                models = (co.VAEBGM(random_state=seed, **own).fit(train) for own in methods.values())
-                figures.append([detection(unseen[:1000], model.sample(len(unseen[:1000]))) for model in models])
-            print_row([Path(path).stem, rows, *np.mean(figures, axis=0)])
+                samples = [co.VAEBGM(random_state=seed, **own).fit(train).sample(1000) for own in methods.values()]
+                figures.append([(detection(unseen[:1000], made), closer(train, unseen, made)) for made in samples])
+            print_row([Path(path).stem, rows, *("{:.3f}, {:.2f}".format(*pair) for pair in np.mean(figures, axis=0))])
 
 
 def privacy(paths: list[str]) -> None:

@@ -10,7 +10,7 @@ import cohorta as co
 from cohorta import store
 from cohorta.files import atomic_write
 from tests.models import MODELS
-from tests.sample_models import FOLDER, predictions
+from tests.sample_models import FOLDER, GENERATORS, predictions
 
 SAMPLE = FOLDER / "savae-v1.cohorta"
 
@@ -22,7 +22,7 @@ def test_files_of_every_released_version_predict_what_they_did(path):
     assert repr(model).startswith(type(model).__name__)
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", MODELS | GENERATORS)
 def test_every_model_has_a_sample_file(name):
     assert (FOLDER / f"{name}-v{store.FORMAT_VERSION}.cohorta").exists()
 

@@ -1,4 +1,4 @@
-"""Survival prediction from one ordinary patient table.
+"""Survival prediction and synthetic cohorts from one ordinary patient table.
 
 Each name is imported when it is first used, so `import cohorta` is quick and loads no JAX.
 """

@@ -21,7 +21,7 @@ def test_any_column_keeps_its_precision_and_hides_its_rare_extremes(whole, decim
     low, high = np.sort(values)[[4, -5]]
     assert low <= drawn.min() <= drawn.max() <= high
     assert (drawn == np.round(drawn, decimals)).all()
-    assert codec.rows.sum() == len(values)
+    assert codec.rows.sum() > len(values) - 5
 
 
 @pytest.mark.parametrize(
@@ -44,6 +44,12 @@ def test_one_patients_many_rows_count_once():
     values = np.append(RNG.normal(size=200), np.full(30, 99.0))
     assert round_trip(values, np.minimum(np.arange(230), 200))[1].max() < 3
     assert round_trip(values)[1].max() == 99
+
+
+def test_no_cell_is_the_exact_value_of_a_few_patients():
+    for values in (RNG.normal(size=200), np.array([0.0] * 50 + [0.37] * 2 + [1.0] * 50)):
+        codec, (distinct, rows) = round_trip(values)[0], np.unique(values, return_counts=True)
+        assert not np.isin(distinct[rows < 5], [codec.low, codec.high]).any()
 
 
 def test_a_column_of_four_values_is_only_missing():

@@ -25,7 +25,7 @@ _INTERRUPTED = 130
 
 app = cyclopts.App(
     name="cohorta",
-    help="Survival prediction from one ordinary patient table. Start with `cohorta demo`.",
+    help="Survival prediction and synthetic cohorts from one ordinary patient table. Start with `cohorta demo`.",
     version=__version__,
     default_parameter=cyclopts.Parameter(negative=(), show_default=False),
     result_action="return_value",

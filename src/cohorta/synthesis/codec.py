@@ -2,7 +2,7 @@
 
 A column is covered by cells, each an exact value or a range. A token is a run of cells, and a value is drawn back
 by choosing a cell in proportion to its rows. No cell rests on fewer than five patients, and the outermost ones
-stop at the fifth most extreme patient.
+stop short of the fifth most extreme patient.
 """
 
 from dataclasses import dataclass
@@ -70,18 +70,19 @@ class Codec:
         by_patient = pd.Series(values).groupby(patients)
         if by_patient.ngroups < RARE_BELOW:
             return cls.empty()
-        least, most = np.sort(by_patient.min())[RARE_BELOW - 1], np.sort(by_patient.max())[-RARE_BELOW]
         distinct, position, rows = np.unique(values, return_inverse=True, return_counts=True)
         exact = holders(position, patients) >= RARE_BELOW
         exact &= rows >= np.sort(rows[exact])[-_MAX_EXACT_VALUES:].min(initial=np.iinfo(int).max)
         rest = np.flatnonzero(~exact[position])
         rest = rest[np.argsort(values[rest])]
-        ranges = _ranges(
-            values[rest], patients[rest], min(least, most), max(least, most), _step(distinct, steps), steps
-        )
+        step = _step(distinct, steps)
+        ranges: Floats = np.empty((0, 4))
+        if len(pd.unique(patients[rest])) >= RARE_BELOW:  # Fewer would be a range that tells their own values.
+            ends = _outer_edge(by_patient.min().to_numpy(), step), -_outer_edge(-by_patient.max().to_numpy(), step)
+            ranges = _ranges(values[rest], patients[rest], min(ends), max(ends), step, steps)
         cells = np.column_stack([distinct, distinct, 0 * distinct, rows])[exact]
-        low, high, step, count = np.concatenate([cells, ranges]).T
-        return cls.of_cells(low, high, step, count, (~present).sum(), bins)
+        low, high, cell_steps, count = np.concatenate([cells, ranges]).T
+        return cls.of_cells(low, high, cell_steps, count, (~present).sum(), bins)
 
     @property
     def value_tokens(self) -> int:
@@ -164,6 +165,13 @@ def _rounded(values: Floats, step: Floats) -> Floats:
     )
 
 
+def _outer_edge(lowest: Floats, step: float) -> float:
+    """Between the fifth and the sixth of the patients' lowest values, at the column's precision."""
+    return float(
+        _rounded(np.sort(lowest)[RARE_BELOW - 1 : RARE_BELOW + 1].mean(keepdims=True), np.array([step])).item()
+    )
+
+
 def _ranges(values: Floats, patients: Ints, least: float, most: float, column_step: float, steps: Floats) -> Floats:
     """(ranges, 4): low, high, step and rows, for sorted values that are not kept exactly."""
     if not len(values):
@@ -182,7 +190,7 @@ def _ranges(values: Floats, patients: Ints, least: float, most: float, column_st
             low = max(least, part[0] - np.ptp(part) / len(part))
         if after is None and part[-1] < most:
             high = min(most, part[-1] + np.ptp(part) / len(part))
-        step = max(column_step, _step(part, steps[steps <= 1][steps[steps <= 1] != 0.5]) if column_step < 0.1 else 0)
+        step = max(column_step, _step(part, steps[steps <= 1]) if column_step < 0.1 else 0)
         low, high = np.clip([low, high], least, most)
         if step:
             low, high = _rounded(np.array([low + 0.499 * step, high - 0.499 * step]), np.full(2, step))

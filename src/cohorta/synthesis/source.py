@@ -18,7 +18,7 @@ from cohorta.synthesis.outcomes import OutcomeModel, count_pairs
 from cohorta.synthesis.rules import Order, RuleText, parse_rules
 from cohorta.table.events import MAX_CAUSES
 from cohorta.table.frames import find_column
-from cohorta.table.identifiers import patient_column
+from cohorta.table.identifiers import is_identifier, patient_column
 from cohorta.table.schema import RARE_BELOW
 
 MIN_PATIENTS = 2 * RARE_BELOW
@@ -69,8 +69,11 @@ class Source:
         public: Mapping[str, Any],
         new_budget: Callable[[int], privacy.Budget],
     ) -> tuple["Source", privacy.Budget]:
+        # The values may show an identifier too. That is used only to refuse, which releases nothing.
+        identifiers = [
+            n for n, cells in raw.items() if (kinds[n] == "identifier" if n in kinds else is_identifier(cells))
+        ]
         kinds = {name: kinds.get(name) or privacy.public_kind(cells) for name, cells in raw.items()}
-        identifiers = [name for name, kind in kinds.items() if kind == "identifier"]
         if repeating := patient_column(raw, identifiers):
             raise InputError(
                 f"The identifier {repeating!r} repeats, and epsilon would then protect a row but not a "
@@ -131,9 +134,7 @@ class Source:
         if len(endings.low) > MAX_CAUSES + 1:
             raise InputError(f"Column {event!r} has {len(endings.low):,} different values. Is it the event column?")
         if not times.value_tokens or not endings.value_tokens:
-            raise InputError(
-                f"There are too few patients to learn {time!r} and {event!r}. With epsilon, declare them public."
-            )
+            raise InputError(f"There are too few patients to learn {time!r} and {event!r}.")
         model = OutcomeModel(time, event, self.codecs, replace(times, missing=0.0), endings.low, np.empty(0))
         rows = model.rows(self.matrix, self.values[time], self.values[event])
         counts = count_pairs(model, rows) * 1.0

@@ -26,6 +26,7 @@ from cohorta.synthesis.source import MAX_COLUMNS, Source
 from cohorta.table.design import as_list
 from cohorta.table.frames import as_frame, find_columns
 
+_SCARCE_ROWS = 500
 _BY_COLUMN = settings.Rule("a dict by column, or None", lambda value: isinstance(value, Mapping | None))
 _SAMPLING = {"rows": settings.whole(1, 10**12), "conditions": _BY_COLUMN, "random_state": settings.SEED}
 
@@ -59,7 +60,7 @@ class VAEBGM(Estimator):
         "epsilon": settings.number("a number from 0.01 to 50", lambda value: 0.01 <= value <= 50)
         | settings.one_of(None),
         "delta": settings.number("a number above 0 and at most 0.001", lambda value: 0 < value <= 1e-3),
-        "scarce": settings.one_of(None, "pretrain", "average", "maml", "drs"),
+        "scarce": settings.one_of("auto", None, "pretrain", "average", "maml", "drs"),
         "seeds": settings.whole(1, 100) | settings.one_of(None),
         "decoder": settings.one_of("sequential", "independent"),
         "bins": settings.whole(2, 200),
@@ -77,7 +78,7 @@ class VAEBGM(Estimator):
         epsilon: float | None = None,
         delta: float = 1e-6,
         public: Mapping[str, Any] | None = None,
-        scarce: Method | None = None,
+        scarce: Method | Literal["auto"] | None = "auto",
         seeds: int | None = None,
         decoder: Literal["sequential", "independent"] = "sequential",
         bins: int = 24,
@@ -99,7 +100,14 @@ class VAEBGM(Estimator):
     def thesis(cls, **changes: Any) -> "VAEBGM":
         """The published model, with any `changes`. The rules on rare labels and extremes still hold."""
         published: dict[str, Any] = {"decoder": "independent", "latent_size": 5, "hidden_size": 50, "dropout": 0.2}
-        published |= {"learning_rate": 1e-3, "weight_decay": 0.0, "batch_size": 500, "max_epochs": 1000, "patience": 30}
+        published |= {
+            "scarce": None,
+            "learning_rate": 1e-3,
+            "weight_decay": 0.0,
+            "batch_size": 500,
+            "max_epochs": 1000,
+            "patience": 30,
+        }
         return cls(**published | changes)
 
     def fit(self, table: Any, y: None = None, *, time: str | None = None, event: str | None = None) -> Self:
@@ -119,7 +127,7 @@ class VAEBGM(Estimator):
             source = Source.read(*reading, outcome, self.bins)
             self._fit_plainly(source, rng)
         else:
-            if self.scarce or self.seeds or self.decoder != "sequential":
+            if self.scarce not in ("auto", None) or self.seeds or self.decoder != "sequential":
                 raise InputError(
                     "With `epsilon=`, one sequential network is trained: leave scarce, seeds and decoder unset."
                 )
@@ -169,6 +177,9 @@ class VAEBGM(Estimator):
     def _fit_plainly(self, source: Source, rng: np.random.Generator) -> None:
         sequential = self.decoder == "sequential"
         engine = TokenEngine(source.codecs) if sequential else PlainEngine.learn(source.codecs, source.matrix)
+        scarce = (
+            ("pretrain" if len(source.patients) <= _SCARCE_ROWS else None) if self.scarce == "auto" else self.scarce
+        )
         decay = self.weight_decay * 1000 / max(len(source.patients), 100)  # A prior counts for less beside more rows.
         schedule = Schedule(self.learning_rate, decay, int(self.batch_size), self.max_epochs, self.patience, sequential)
         with progress_bar("Fitting VAEBGM", 1 + (source.outcome is not None), self.verbose) as on_progress:
@@ -183,9 +194,7 @@ class VAEBGM(Estimator):
                 on_progress=on_progress,
                 rng=rng,
             )
-            network, mixture, losses = learner.table(
-                source.matrix, self.scarce, self.seeds or (5 if self.scarce else 1)
-            )
+            network, mixture, losses = learner.table(source.matrix, scarce, self.seeds or (5 if scarce else 1))
             outcome = source.outcome and learner.outcome(*source.outcome)
         self.sampler_ = Sampler(
             tuple(source.fields), tuple(source.orders), tuple(source.variables), engine, network, mixture, outcome
