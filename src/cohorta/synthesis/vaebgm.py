@@ -177,7 +177,7 @@ class VAEBGM(Estimator):
     def _fit_plainly(self, source: Source, rng: np.random.Generator) -> None:
         sequential = self.decoder == "sequential"
         engine = TokenEngine(source.codecs) if sequential else PlainEngine.learn(source.codecs, source.matrix)
-        scarce = (
+        scarce: Any = (
             ("pretrain" if len(source.patients) <= _SCARCE_ROWS else None) if self.scarce == "auto" else self.scarce
         )
         decay = self.weight_decay * 1000 / max(len(source.patients), 100)  # A prior counts for less beside more rows.
