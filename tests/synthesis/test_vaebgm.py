@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import safetensors.numpy
+from scipy.stats import ks_2samp
 from sklearn.base import clone
 
 import cohorta as co
@@ -218,6 +219,16 @@ def test_curves_and_hazard_ratios_survive_with_competing_risks():
     )
     assert ((made_fit["coef"] - real_fit["coef"]).abs() < 2 * real_fit["se"]).all()
     assert set(model.sample(30, {"status": "death"})["status"]) == {"death"}
+
+
+def test_a_rule_on_the_time_does_not_thin_out_the_rows_that_it_binds():
+    rng = np.random.default_rng(0)
+    death, relapse = rng.exponential(1000, 3000).round(), rng.exponential(1000, 3000).round()
+    real = pd.DataFrame({"relapse": np.minimum(relapse, death), "time": death, "event": 1})
+    made = co.VAEBGM(time="time", event="event", rules=["relapse <= time"], random_state=0).fit(real).sample(20_000)
+    assert (made["relapse"] <= made["time"]).all()
+    for column in ("relapse", "time"):
+        assert ks_2samp(real[column], made[column], method="asymp").statistic < 0.04
 
 
 @pytest.mark.parametrize("method", ["pretrain", "average", "maml", "drs"])

@@ -48,6 +48,8 @@ def verdict_of(scores: pd.DataFrame, tests: pd.DataFrame, reference: str, y: Out
             line = f"{best} scores best, with {_against(figures, best, reference)}, but the gain is not a clear one."
         if figures["ibs"].idxmin() == NO_COVARIATES:
             line += " But ignoring the covariates gives a smaller error than any model."
+        elif figures["ibs"][reference] > figures["ibs"][NO_COVARIATES]:
+            line += f" {label} has a larger error than ignoring the covariates does."
         if not (figures["c_lower"] > 0.5).any():
             line += " No model clearly ranks these patients better than chance."
         line += f" With only {events} events, real differences could be missed." * bool(events < FEW_EVENTS)
@@ -57,7 +59,8 @@ def verdict_of(scores: pd.DataFrame, tests: pd.DataFrame, reference: str, y: Out
         return "\n".join(
             [" ".join(f"{name} predicts clearly better than {label}{where[name]}." for name in won), *lines]
         )
-    advice = " Prefer it: it is the simplest to explain." * (reference != NO_COVARIATES)
+    errors = scores["ibs"].unstack()
+    advice = " Prefer it: it is the simplest to explain." * bool((errors[reference] < errors[NO_COVARIATES]).all())
     return "\n".join([f"No model clearly beats {label} on this table.{advice}", *lines])
 
 

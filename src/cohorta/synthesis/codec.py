@@ -112,7 +112,7 @@ class Codec:
 
     def decode(self, tokens: Ints, rng: np.random.Generator, allowed: Bools | None = None) -> Floats:
         """Values for `tokens`, from the `allowed` cells only."""
-        values, real = np.full(len(tokens), np.nan), tokens < self.value_tokens
+        values, real = np.full(len(tokens), np.nan), (tokens >= 0) & (tokens < self.value_tokens)
         if not real.any():
             return values
         order = np.argsort(self.token, kind="stable")

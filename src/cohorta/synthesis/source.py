@@ -107,6 +107,12 @@ class Source:
             raise InputError("With `epsilon=`, join the columns of a fixed combination into one column yourself.")
         if any(name in outcome for combination in combinations for name in combination):
             raise InputError("The time and event columns cannot be in a fixed combination.")
+        if outcome and any(
+            outcome[0] in (o.first, o.second) and {type(o.first), type(o.second)} == {str} for o in orders
+        ):
+            # Hazards know nothing of the other column, and rejecting the rows that break the rule would bend the curve.
+            note = "learned as an ordinary column, because of a rule"
+            fields, outcome = [replace(field, note=note) if field.name == outcome[0] else field for field in fields], []
         covariates = [field for field in fields if field.learned and field.name not in outcome]
         variables = plan_variables(covariates, values, patients, orders, combinations, learn, budget is not None)
         matrix = np.column_stack([variable.read(values) for variable in variables] or [np.zeros(len(patients))])
