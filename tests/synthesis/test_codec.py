@@ -31,6 +31,7 @@ def test_any_column_keeps_its_precision_and_hides_its_rare_extremes(whole, decim
         np.where(RNG.random(3000) < 0.9, 0, RNG.exponential(500, 3000).round()),
         RNG.normal(140, 5, 3000).round(),
         RNG.integers(0, 400, 3000) * 5.0,
+        np.append(np.full(9, -0.0), RNG.normal(size=3000)),
     ],
 )
 def test_the_shape_of_a_column_survives(values):

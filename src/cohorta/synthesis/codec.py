@@ -121,7 +121,8 @@ class Codec:
         aim = (np.cumsum(totals) - totals)[tokens[real]] + totals[tokens[real]] * rng.random(real.sum())
         cell = order[np.minimum(np.searchsorted(np.cumsum(rows), aim, "right"), len(order) - 1)]
         low, high, step = self.low[cell], self.high[cell], self.step[cell]
-        values[real] = np.clip(_rounded(rng.uniform(low - step / 2, high + step / 2), step), low, high)
+        drawn = low - step / 2 + (high - low + step) * rng.random(len(cell))
+        values[real] = np.clip(_rounded(drawn, step), low, high) + 0.0  # Adding 0 turns -0 into 0.
         return values
 
     def nearest(self, values: Floats) -> Floats:
