@@ -146,7 +146,7 @@ def private_numbers(field: Field, values: Floats, declared: Any, bins: int, budg
     present = values[~np.isnan(values)]
     whole_type = field.type.dtype.lower().startswith(("int", "uint"))
     step = 1.0 if whole_type else _private_step(present, CLOCK_STEPS if field.kind == "date" else STEPS[4:], budget)
-    edges = _OCTAVES
+    edges, wide = _OCTAVES, declared is None
     if declared is not None:
         least, most = _declared_range(field, declared)
         edges, present = np.linspace(least, most + step, _SPLIT + 1), np.clip(present, least, most)
@@ -155,7 +155,9 @@ def private_numbers(field: Field, values: Floats, declared: Any, bins: int, budg
         cell = np.clip(np.searchsorted(edges, present + step / 2, "right") - 1, 0, len(edges) - 2)
         noisy = budget.noisy(np.append(np.bincount(cell, minlength=len(edges) - 1), len(values) - len(present)))
         counts = noisy[:-1]
-        full = counts > (4 if edges is _OCTAVES or len(counts) > 90 else 2) * budget.sigma
+        # One empty octave that noise made look full would stretch the range by orders of magnitude.
+        full = counts > (5 if wide else 4 if len(counts) > 90 else 2) * budget.sigma
+        wide = False
         if not full.any():
             if declared is None:
                 return Codec.empty()
