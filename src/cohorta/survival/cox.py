@@ -161,7 +161,7 @@ class CoxPH(ProportionalModel):
         clusters = self._related(cohort) if self.cluster or self.frailty else cohort.patients
         robust = self.robust
         if robust is None:
-            robust = self.cluster is not None or (sets.weights % 1 != 0).any() or cohort.rows_are_dependent
+            robust = self.cluster is not None or self._needs_robust_errors(cohort, sets)
 
         def solve(terms: Floats) -> Estimate:
             best = fit_cox(sets, terms, ridge)

@@ -113,7 +113,7 @@ class CoxNet(ProportionalModel):
             if infers:
                 best = fit_cox(sets, terms)
                 covariance = best.covariance
-                if cohort.rows_are_dependent or (sets.weights % 1 != 0).any():
+                if self._needs_robust_errors(cohort, sets):
                     scores = PartialLikelihood(sets, terms @ best.parameters).scores(terms)
                     covariance = sandwich(covariance, scores, cohort.patients)
                 coef, variance = (

@@ -109,6 +109,11 @@ class ProportionalModel(BaselineModel):
         strata = self._groups(cohort.table, self.strata).codes if self.strata else None
         return RiskSets(cohort.outcome, cause, self.ties == "efron", strata, weights)
 
+    @staticmethod
+    def _needs_robust_errors(cohort: Cohort, sets: RiskSets) -> bool:
+        """Fractional weights count no real rows, and a patient's rows are not independent."""
+        return cohort.rows_are_dependent or bool((sets.weights % 1 != 0).any())
+
     def _features(self, table: pd.DataFrame) -> Floats:
         """The terms, then the stratum."""
         if self.strata_ is None:

@@ -40,11 +40,12 @@ class TokenEngine:
         )
 
     def build(self, latent: int, hidden: int, dropout: float, rng: np.random.Generator) -> TokenNetwork:
-        features = _rounded_up(max(_feature_count(codec) for codec in self.codecs), 4)
+        by_column = [token_features(codec) for codec in self.codecs]
+        features = _rounded_up(max(own.shape[1] for own in by_column), 4)
         basis = np.zeros((len(self.codecs), self._tokens + 1, features))
         offset = np.full((len(self.codecs), self._tokens), NEVER)
         for index, codec in enumerate(self.codecs):
-            own, counts = token_features(codec), codec.counts
+            own, counts = by_column[index], codec.counts
             basis[index, : len(own), : own.shape[1]] = own
             offset[index, : len(counts)] = np.log(counts / counts.sum())
         return TokenNetwork.new(basis, offset, latent, hidden, dropout, rng)
@@ -78,10 +79,6 @@ class TokenEngine:
 
 def _rounded_up(count: int, multiple: int) -> int:
     return -(-max(count, 1) // multiple) * multiple
-
-
-def _feature_count(codec: Codec) -> int:
-    return token_features(codec).shape[1]
 
 
 def token_features(codec: Codec) -> Floats:
