@@ -42,6 +42,9 @@ _HOMES = {
     "Blend": "survival.blend",
     "VAEBGM": "synthesis.vaebgm",
     "compare": "evaluation.comparison",
+    "divergence": "auditing.divergence",
+    "audit": "auditing.audit",
+    "federate": "federated.in_process",
 }
 _SUBPACKAGES = ("datasets", "metrics")
 

@@ -11,12 +11,17 @@ import platformdirs
 
 from cohorta import __version__
 from cohorta.cli import console
+from cohorta.cli.audit import audit
 from cohorta.cli.compare import compare
 from cohorta.cli.curves import curves
 from cohorta.cli.demo import demo
+from cohorta.cli.explain import explain
+from cohorta.cli.federate import federate
 from cohorta.cli.fit import fit
 from cohorta.cli.predict import predict
+from cohorta.cli.subgroups import subgroups
 from cohorta.cli.synthesize import synthesize
+from cohorta.cli.validate import validate
 from cohorta.errors import CohortaError, CohortaWarning, FitError, ModelFileError, OutputError
 
 _BAD_INPUT = 2
@@ -30,12 +35,10 @@ app = cyclopts.App(
     default_parameter=cyclopts.Parameter(negative=(), show_default=False),
     result_action="return_value",
 )
-app.command(fit, sort_key=0)
-app.command(predict, sort_key=1)
-app.command(curves, sort_key=2)
-app.command(compare, sort_key=3)
-app.command(synthesize, sort_key=4)
-app.command(demo, sort_key=9)
+for place, command in enumerate((fit, predict, explain, validate, subgroups, curves, compare, synthesize, audit)):
+    app.command(command, sort_key=place)
+app.command(federate)
+app.command(demo, sort_key=99)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -45,7 +48,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.simplefilter("always", CohortaWarning)
             warnings.showwarning = console.note_printer()
-            app(arguments, exit_on_error=False, print_error=False)
+            status = app(arguments, exit_on_error=False, print_error=False)
             sys.stdout.flush()
     except (CohortaError, cyclopts.CycloptsError) as error:
         console.error(str(error))
@@ -55,10 +58,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _EXIT_CODES[FitError]
     except BrokenPipeError:  # The reader, such as `head`, has all it wants.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
     except KeyboardInterrupt:
         console.error("Interrupted.")
         return _INTERRUPTED
-    return 0
+    return status or 0
 
 
 def _keep_compiled_code() -> None:

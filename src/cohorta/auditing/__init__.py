@@ -1,0 +1,1 @@
+"""How faithful, useful and disclosive a synthetic table is."""

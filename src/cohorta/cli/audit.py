@@ -1,0 +1,5 @@
+"""`cohorta audit`."""
+
+
+def audit() -> None:
+    raise NotImplementedError

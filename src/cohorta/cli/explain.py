@@ -1,0 +1,5 @@
+"""`cohorta explain`."""
+
+
+def explain() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""`cohorta subgroups`."""
+
+
+def subgroups() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""`cohorta validate`."""
+
+
+def validate() -> None:
+    raise NotImplementedError

@@ -1,0 +1,1 @@
+"""Hospitals learn together, and no real row leaves one."""
