@@ -50,10 +50,10 @@ class Design:
     ) -> "Design":
         """Call `standardised` on the result before `terms`."""
         columns = schema.used
-        names = pd.DataFrame(columns=[column.name for column in columns])
+        names = [column.name for column in columns]
 
         def position(name: str) -> int:
-            return int(names.columns.get_loc(find_column(names, name, "The covariates include")))
+            return names.index(find_column(names, name, "The covariates include"))
 
         first = {position(name): label for name, label in (reference or {}).items()}
         levels = tuple(_indicated(column, matrix[:, i], first.get(i)) for i, column in enumerate(columns))

@@ -44,28 +44,31 @@ def require_same_order(first: Any, second: Any) -> None:
         )
 
 
-def find_columns(table: pd.DataFrame, names: Iterable[object], holder: str = "The table has") -> list[str]:
-    """The table's own spelling of each name. An exact match wins; otherwise case and spacing are ignored."""
+def find_columns(
+    table: pd.DataFrame | Iterable[str], names: Iterable[object], holder: str = "The table has"
+) -> list[str]:
+    """Each name as `table`, a frame or a list of names, spells it. Failing that, case and spacing are ignored."""
+    columns = dict.fromkeys(table)
     loose: dict[str, list[str]] = {}
-    for column in table.columns:
+    for column in columns:
         loose.setdefault(_loose(column), []).append(column)
     wanted = [str(name) for name in names]
     exact = set(wanted)
     found, absent = [], []
     for name in wanted:
-        matches = [name] if name in table.columns else [c for c in loose.get(_loose(name), []) if c not in exact]
+        matches = [name] if name in columns else [c for c in loose.get(_loose(name), []) if c not in exact]
         if len(matches) > 1:
             raise InputError(f"{name!r} could mean any of the columns {quoted(matches)}. Give its exact spelling.")
         found += matches
         absent += [] if matches else [name]
     if absent:
-        close = difflib.get_close_matches(absent[0], table.columns.difference(found), n=1, cutoff=0.7)
-        hint = f"Did you mean {close[0]!r}?" if close else f"The columns are {quoted(table.columns, 20)}."
+        close = difflib.get_close_matches(absent[0], columns.keys() - found, n=1, cutoff=0.7)
+        hint = f"Did you mean {close[0]!r}?" if close else f"The columns are {quoted(columns, 20)}."
         raise InputError(f"{holder} no column {quoted(absent)}. {hint}")
     return found
 
 
-def find_column(table: pd.DataFrame, name: object, holder: str = "The table has") -> str:
+def find_column(table: pd.DataFrame | Iterable[str], name: object, holder: str = "The table has") -> str:
     return find_columns(table, [name], holder)[0]
 
 
