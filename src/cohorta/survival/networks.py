@@ -58,6 +58,9 @@ class NeuralModel(SurvivalModel):
     def _order_causes(self, outcome: Outcome) -> Ints:
         """Event codes for the networks, in the order of `Outcome.causes_by_size`."""
         self.learned_causes_ = outcome.causes_by_size
+        return self._cause_codes(outcome)
+
+    def _cause_codes(self, outcome: Outcome) -> Ints:
         codes = np.zeros(len(outcome.causes) + 1, np.int32)
         codes[self.learned_causes_] = np.arange(1, len(self.learned_causes_) + 1)
         return codes[outcome.event]
@@ -76,23 +79,29 @@ class NeuralModel(SurvivalModel):
         inputs = self._inputs(matrix)
         return [outputs_of(network, inputs) for network in self.networks_]
 
-    def _train(self, build: Callable[[np.random.Generator], Network], data: Any, cohort: Cohort, event: Ints) -> None:
-        rng = np.random.default_rng(self.random_state)
-        batch_size, max_epochs = self._setting("batch_size"), self._setting("max_epochs")
-        if cohort.patient_count < 2:
-            raise InputError(f"{type(self).__name__} needs at least two patients, but the table has one.")
-        parts = min(self.validation_parts or 1, cohort.patient_count)
-        fold = deal_folds(event, cohort.patients, parts, rng)
-        held = [(fold == index % parts) & (parts > 1) for index in range(self.members)]
-        members = [Member(build(rng), np.flatnonzero(~rows), np.flatnonzero(rows)) for rows in held]
-        schedule = Schedule(
+    def schedule(self, cohort: Cohort) -> Schedule:
+        """How this model trains on a cohort of this size."""
+        return Schedule(
             self.learning_rate,
             self.weight_decay * self._fading(cohort),
-            int(batch_size),
-            max_epochs,
+            int(self._setting("batch_size")),
+            self._setting("max_epochs"),
             self.patience,
             self.average_weights,
         )
+
+    def splits(self, event: Ints, patients: Ints, rng: np.random.Generator) -> list[tuple[Ints, Ints]]:
+        """For each member, the rows that it trains on and the rows that say when to stop."""
+        parts = min(self.validation_parts or 1, int(patients.max()) + 1)
+        fold = deal_folds(event, patients, parts, rng)
+        held = [(fold == index % parts) & (parts > 1) for index in range(self.members)]
+        return [(np.flatnonzero(~rows), np.flatnonzero(rows)) for rows in held]
+
+    def _train(self, build: Callable[[np.random.Generator], Network], data: Any, cohort: Cohort, event: Ints) -> None:
+        rng, schedule = np.random.default_rng(self.random_state), self.schedule(cohort)
+        if cohort.patient_count < 2:
+            raise InputError(f"{type(self).__name__} needs at least two patients, but the table has one.")
+        members = [Member(build(rng), *split) for split in self.splits(event, cohort.patients, rng)]
         with progress_bar(f"Fitting {type(self).__name__}", len(members), self.verbose) as on_progress:
             trained = train(members, data, schedule, rng, joblib.effective_n_jobs(self.n_jobs), on_progress)
         self.networks_ = [member.network for member in trained]
@@ -103,6 +112,6 @@ class NeuralModel(SurvivalModel):
                 "member": np.repeat(np.arange(len(trained)), lengths),
                 "epoch": np.concatenate([np.arange(1, length + 1) for length in lengths]),
                 "loss": loss,
-                "validation_loss": validation_loss if parts > 1 else np.nan,
+                "validation_loss": validation_loss if self.validation_parts else np.nan,
             }
         )

@@ -110,17 +110,24 @@ class SAVAE(NeuralModel, SmoothModel):
         return cls(**published | changes)
 
     def _fit(self, cohort: Cohort) -> None:
-        families, outcome = find_families(self.distribution), cohort.outcome
-        event = self._order_causes(outcome)
-        lower, upper = event_intervals(outcome, self.ties == "rounded")
-        self.time_unit_ = float(np.median(upper[event > 0]))
-        seen = Observation(lower, None, upper, outcome.entry)
-        seen = jax.tree.map(lambda times: (times / self.time_unit_).astype(np.float32), seen)._replace(event=event)
+        rows, build = self.prepare(cohort)
+        self._train(build, rows, cohort, rows.seen.event)
 
+    def network_rows(self, cohort: Cohort) -> SavaeRows:
+        """Any cohort with this model's schema and causes, on the scales that `prepare` learned."""
+        lower, upper = event_intervals(cohort.outcome, self.ties == "rounded")
+        seen = Observation(lower, None, upper, cohort.outcome.entry)
+        seen = jax.tree.map(lambda times: (times / self.time_unit_).astype(np.float32), seen)
+        event = self._cause_codes(cohort.outcome)
+        return SavaeRows(self._inputs(cohort.matrix, missing=np.nan), seen._replace(event=event))
+
+    def prepare(self, cohort: Cohort) -> tuple[SavaeRows, Callable[[np.random.Generator], SavaeNetwork]]:
+        """Learn the scales of time and inputs. Returns the cohort's rows, and a maker of untrained networks."""
+        families, event = find_families(self.distribution), self._order_causes(cohort.outcome)
+        self.time_unit_ = float(np.median(event_intervals(cohort.outcome, False)[1][event > 0]))
         self.encoding_ = Encoding.learn(cohort.schema, cohort.matrix, self.scaling, self.missing_flags)
-        inputs = self._inputs(cohort.matrix, missing=np.nan)
-        width, latent = inputs.shape[1], self.latent_size
-        rows = SavaeRows(inputs, seen)
+        rows = self.network_rows(cohort)
+        seen, width, latent = rows.seen, rows.inputs.shape[1], self.latent_size
         decoding = Architecture([int(self._setting("hidden_size"))], self.activation, float(self.dropout), self.skip)
         encoding = replace(decoding, dropout=decoding.dropout * self.encoder_dropout)
         heads = ColumnHeads.of(*self.encoding_.roles(), width)
@@ -135,7 +142,7 @@ class SAVAE(NeuralModel, SmoothModel):
                 Frozen.of(self.reconstruction_weight * self._fading(cohort)),
             )
 
-        self._train(build, rows, cohort, event)
+        return rows, build
 
     def _setting(self, name: str) -> Any:
         value = getattr(self, name)
