@@ -45,6 +45,7 @@ _HOMES = {
     "divergence": "auditing.divergence",
     "audit": "auditing.audit",
     "federate": "federated.in_process",
+    "simulate_federation": "federated.simulation",
 }
 _SUBPACKAGES = ("datasets", "metrics")
 

@@ -1,13 +1,13 @@
 """What every estimator shares: checked settings, the scikit-learn contract, and saving."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from cohorta import store
-from cohorta.errors import CohortaError
+from cohorta.errors import CohortaError, InputError
 from cohorta.files import PathLike
 from cohorta.settings import Rule, check_settings
 
@@ -33,6 +33,16 @@ class Estimator(BaseEstimator):
         """Write the model, for `cohorta.load`. The file holds no patient's row."""
         self._require_fitted()
         store.save(self, path)
+
+    def configured(self, settings: Mapping[str, Any]) -> Self:
+        """`set_params`, with one of our errors for a setting that is unknown or out of range."""
+        known = self.get_params(deep=False)
+        if unknown := [key for key in settings if key not in known]:
+            raise InputError(
+                f"{type(self).__name__} has no setting {unknown[0]!r}. Its settings are {', '.join(known)}."
+            )
+        self.set_params(**settings)._check_settings()
+        return self
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's `locals()` as attributes, unchanged, as scikit-learn requires."""

@@ -112,6 +112,11 @@ def life_table(y: Any, breaks: Any, *, level: float = 0.95) -> pd.DataFrame:
     events, censored = (
         np.bincount(interval[rows], minlength=len(edges)) for rows in (outcome.event > 0, outcome.event == 0)
     )
+    return actuarial_table(edges, events, censored, level)
+
+
+def actuarial_table(edges: Floats, events: Floats, censored: Floats, level: float = 0.95) -> pd.DataFrame:
+    """`life_table` from the counts in each interval. Their last entries are for those who outlast the last edge."""
     entering, events, censored = reverse_cumsum(events + censored)[:-1], events[:-1], censored[:-1]
     at_risk = np.where(entering > 0, entering - censored / 2, np.nan)
     survival = np.cumprod(1 - events / at_risk)

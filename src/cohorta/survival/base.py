@@ -71,8 +71,8 @@ class SurvivalModel(Estimator, ABC):
         cohort.report()
         return self.fit_cohort(cohort)
 
-    def fit_cohort(self, cohort: Cohort) -> Self:
-        """`fit`, for a table that has been read already."""
+    def fit_cohort(self, cohort: Cohort, fit: Callable[[Self], None] | None = None) -> Self:
+        """`fit`, for a table that has been read already. A federation gives its own way to `fit` the model."""
         self._check_settings()
         outcome = cohort.outcome
         if not self._handles_intervals:
@@ -82,7 +82,7 @@ class SurvivalModel(Estimator, ABC):
         draft.schema_, draft.causes_, draft.outcome_columns_ = (cohort.schema, list(outcome.causes), outcome.columns)
         draft.follow_up_ = (0.0 if outcome.entry is None else float(outcome.entry.min()), float(outcome.end.max()))
         draft.risk_times_ = np.quantile(outcome.end[outcome.event > 0], (np.arange(16) + 0.5) / 16)
-        draft._fit(cohort)
+        draft._fit(cohort) if fit is None else fit(draft)
         self.__dict__.update(vars(draft))
         return self
 
@@ -153,7 +153,7 @@ class SurvivalModel(Estimator, ABC):
     @property
     def required_columns_(self) -> list[str]:
         """The columns that a table needs for prediction."""
-        return [column.name for column in self.schema_.used]
+        return [column.name for column in self.schema_.used if not column.absent]
 
     @property
     def feature_names_in_(self) -> np.ndarray:

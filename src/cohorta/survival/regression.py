@@ -135,14 +135,22 @@ class RegressionModel(SurvivalModel):
         causes = [int(cause) + 1 for cause in np.flatnonzero(cohort.outcome.event_counts)]
         solvers = [self._solver(cohort, cause) for cause in causes]
         terms = self.design_.terms(filled)
-        estimates = [solve(terms) for solve in solvers]
-        self.fits_ = {cause: estimate.fitted for cause, estimate in zip(causes, estimates, strict=True)}
-
+        estimates = {cause: solve(terms) for cause, solve in zip(causes, solvers, strict=True)}
+        self.fits_ = {cause: estimate.fitted for cause, estimate in estimates.items()}
         self.imputations_ = self.imputations if filled is not base and self._infers(cohort) else 0
         pooled = self._imputed(cohort, base, solvers) if self.imputations_ else [[] for _ in causes]
+        self._tabulate(estimates, pooled, dict(enumerate(cohort.outcome.event_counts.tolist(), start=1)))
+
+    def adopt(self, design: Design, estimates: dict[int, Estimate], events: dict[int, int]) -> None:
+        """Take each cause's fit from a federation."""
+        self.design_, self.fits_ = design, {cause: estimate.fitted for cause, estimate in estimates.items()}
+        self.rows_left_out_ = self.imputations_ = 0
+        self._tabulate(estimates, [[] for _ in estimates], events)
+
+    def _tabulate(self, estimates: dict[int, Estimate], pooled: list[list[Estimate]], counts: dict[int, int]) -> None:
         tables, statistics = [], []
-        for cause, estimate, draws in zip(causes, estimates, pooled, strict=True):
-            label, events = self.causes_[cause - 1], int(cohort.outcome.event_counts[cause - 1])
+        for (cause, estimate), draws in zip(estimates.items(), pooled, strict=True):
+            label, events = self.causes_[cause - 1], counts[cause]
             self._warn_of_separation(estimate, label)
             coef, se, freedom = estimate.coef, np.sqrt(estimate.variance), np.full(len(estimate.coef), np.inf)
             if draws:

@@ -12,6 +12,7 @@ from cohorta.arrays import Floats
 from cohorta.likelihood.censored import Mixture, Observation
 from cohorta.likelihood.columns import ColumnHeads
 from cohorta.likelihood.distributions import Family, find_families
+from cohorta.neural.blocks import outputs_of
 from cohorta.neural.layers import Architecture, Frozen
 from cohorta.neural.savae import SavaeNetwork, SavaeRows, TimeDecoder
 from cohorta.neural.vae import Encoder
@@ -143,6 +144,11 @@ class SAVAE(NeuralModel, SmoothModel):
             )
 
         return rows, build
+
+    def latent_means(self, matrix: Floats) -> Floats:
+        """Each member's latent mean, side by side, for rows that `schema_` has read."""
+        inputs = self._inputs(matrix)
+        return np.concatenate([outputs_of(network.encoder, inputs)[0] for network in self.networks_], axis=1)
 
     def _setting(self, name: str) -> Any:
         value = getattr(self, name)

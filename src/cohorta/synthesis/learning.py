@@ -19,7 +19,8 @@ from cohorta.table.cohort import deal_folds
 
 # Up to this many rows, the networks are trained again on all of them once the number of epochs is known.
 _MAX_REFIT_ROWS = 6000
-_OUTCOME_MEMBERS = 4
+OUTCOME_MEMBERS, OUTCOME_HIDDEN = 4, (32,)
+OUTCOME_SCHEDULE = Schedule(3e-3, 0.0, 128, 500, 7, average_weights=True)
 _PRIVATE_STEPS, _PRIVATE_BATCH, _PRIVATE_RATE = 300, 512, 0.01
 
 
@@ -65,9 +66,8 @@ class Learner:
 
     def outcome(self, model: OutcomeModel, rows: BinnedRows) -> OutcomeModel:
         """Its networks stop on their own likelihood, so that the other columns do not decide how far they get."""
-        schedule = Schedule(3e-3, 0.0, 128, 500, 7, average_weights=True)
-        start = model.cox_start(rows)
-        starts = [model.build(rows.inputs.shape[1], [32], self.rng, start) for _ in range(_OUTCOME_MEMBERS)]
+        schedule, start = OUTCOME_SCHEDULE, model.cox_start(rows)
+        starts = [model.build(rows.inputs.shape[1], OUTCOME_HIDDEN, self.rng, start) for _ in range(OUTCOME_MEMBERS)]
         members = [Member(start, *split) for start, split in zip(starts, self._split(len(starts)), strict=True)]
         trained = train(members, rows, schedule, self.rng, self.threads, lambda _, share: self.on_progress(1, share))
         return replace(model, networks=tuple(self._refitted(starts, trained, rows, schedule)))

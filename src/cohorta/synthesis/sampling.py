@@ -92,7 +92,7 @@ class Sampler:
         codecs |= {} if self.outcome is None else {self.outcome.time: self.outcome.times}
         wanted = {}
         for given, value in conditions.items():
-            field = fields[find_column(pd.DataFrame(columns=list(fields)), given, "The learned columns include")]
+            field = fields[find_column(list(fields), given, "The learned columns include")]
             wanted[field.name] = number = field.read(value)
             if (codec := codecs.get(field.name)) is None:
                 continue

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cohorta import settings
+from cohorta.arrays import Floats, Ints
 from cohorta.errors import InputError, warn
 from cohorta.estimator import Estimator
 from cohorta.neural.training import Schedule
@@ -174,19 +175,37 @@ class VAEBGM(Estimator):
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_distinctive"}
 
+    def engine_for(self, source: Source) -> TokenEngine | PlainEngine:
+        if self.decoder == "sequential":
+            return TokenEngine(source.codecs)
+        return PlainEngine.learn(source.codecs, source.matrix)
+
+    def new_network(self, engine: TokenEngine | PlainEngine, rng: np.random.Generator) -> Any:
+        return engine.build(int(self.latent_size), int(self.hidden_size), float(self.dropout), rng)
+
+    def schedule(self, rows: int) -> Schedule:
+        """How the table's network trains on so many rows."""
+        decay = self.weight_decay * 1000 / max(rows, 100)  # A prior counts for less beside more rows.
+        averaged = self.decoder == "sequential"
+        return Schedule(self.learning_rate, decay, int(self.batch_size), self.max_epochs, self.patience, averaged)
+
+    def adopt(self, sampler: Sampler, values: dict[str, Floats], patients: Ints) -> Self:
+        """Take a sampler that a federation trained. It will not give out the distinctive rows among `values`."""
+        self.sampler_, self.history_, self.privacy_ = sampler, _history(np.empty((0, 2))), None
+        self.patients_repeat_ = bool(patients.max() + 1 < len(patients))
+        self._distinctive = distinctive_rows(values, patients)
+        return self
+
     def _fit_plainly(self, source: Source, rng: np.random.Generator) -> None:
-        sequential = self.decoder == "sequential"
-        engine = TokenEngine(source.codecs) if sequential else PlainEngine.learn(source.codecs, source.matrix)
+        sequential, engine = self.decoder == "sequential", self.engine_for(source)
         scarce: Any = (
             ("pretrain" if len(source.patients) <= _SCARCE_ROWS else None) if self.scarce == "auto" else self.scarce
         )
-        decay = self.weight_decay * 1000 / max(len(source.patients), 100)  # A prior counts for less beside more rows.
-        schedule = Schedule(self.learning_rate, decay, int(self.batch_size), self.max_epochs, self.patience, sequential)
         with progress_bar("Fitting VAEBGM", 1 + (source.outcome is not None), self.verbose) as on_progress:
             learner = Learner(
                 engine=engine,
-                build=lambda: engine.build(int(self.latent_size), int(self.hidden_size), float(self.dropout), rng),
-                schedule=schedule,
+                build=lambda: self.new_network(engine, rng),
+                schedule=self.schedule(len(source.patients)),
                 patients=source.patients,
                 refit=sequential,
                 mixture_starts=1 if sequential else 10,

@@ -16,7 +16,7 @@ from cohorta.table.values import label_key
 
 MAX_TERMS = 100_000
 # Above this many columns, a missing cell is filled with its column's mean and not from the other columns.
-_MAX_RELATED = 300
+MAX_RELATED = 300
 _DEFAULT_SPLINE_TERMS = 3
 
 
@@ -138,7 +138,7 @@ class Design:
             standard = (terms[:, kept] - centre[kept]) / scale[kept]
             if strata is not None:
                 standard -= pd.DataFrame(standard).groupby(strata).transform("mean").to_numpy()
-            kept = kept[_independent(standard.T @ standard / len(standard))]
+            kept = kept[independent_terms(standard.T @ standard / len(standard))]
         names = np.array(self.names, dtype=object)
         collinear = np.delete(names, np.append(kept, np.flatnonzero(~varies)))
         dropped = {"constant": names[~varies], "collinear with earlier terms or the strata": collinear}
@@ -149,13 +149,16 @@ class Design:
     def _with_filling(self, base: Floats) -> "Design":
         gaps = np.isnan(base)
         mean = np.nansum(base, axis=0) / np.maximum((~gaps).sum(axis=0), 1)
-        if not gaps.any() or base.shape[1] > _MAX_RELATED:
+        if not gaps.any() or base.shape[1] > MAX_RELATED:
             return replace(self, base_mean=mean)
         centred = np.where(gaps, 0, base - mean)
-        covariance = centred.T @ centred / len(base)
+        return self.with_moments(mean, centred.T @ centred / len(base), len(base))
+
+    def with_moments(self, mean: Floats, covariance: Floats, rows: int) -> "Design":
+        """Filling missing cells from the base's mean and covariance, as estimated on so many rows."""
         spread = np.sqrt(np.where(np.diag(covariance) > 0, np.diag(covariance), 1))
         # The ridge steadies the correlations where rows are few or columns repeat each other.
-        correlation = covariance / np.outer(spread, spread) + (0.01 + base.shape[1] / len(base)) * np.eye(len(spread))
+        correlation = covariance / np.outer(spread, spread) + (0.01 + len(mean) / rows) * np.eye(len(spread))
         return replace(self, base_mean=mean, base_precision=np.linalg.inv(correlation) / np.outer(spread, spread))
 
     def _expanded(self, base: Floats) -> Floats:
@@ -216,7 +219,7 @@ def _spline(x: Floats, knots: Floats) -> Floats:
     return np.column_stack([x, bends])
 
 
-def _independent(correlation: Floats) -> list[int]:
+def independent_terms(correlation: Floats) -> list[int]:
     """The terms, in order, that earlier ones do not determine: a Cholesky factorisation that skips zero pivots."""
     factor, kept = np.zeros_like(correlation), []
     for index in range(len(correlation)):

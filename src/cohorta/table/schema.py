@@ -37,6 +37,7 @@ class Column:
     pooled: int = 0  # Labels grouped under OTHER.
     respelled: int = 0  # Spellings that differ from their level's only in case or spacing.
     dayfirst: bool | None = None  # For dates that came as text.
+    absent: bool = False  # The model's own site lacks it, so it is never read and counts as missing.
 
     @property
     def used(self) -> bool:
@@ -119,10 +120,10 @@ class Schema:
 
     def read(self, table: pd.DataFrame, report: bool = True) -> Floats:
         """The used columns, matched by name, as one (rows, columns) array. See `Column.read`."""
-        used = self.used
-        matrix = np.empty((len(table), len(used)), order="F")
-        for index, name in enumerate(find_columns(table, [column.name for column in used])):
-            matrix[:, index] = used[index].read(table[name], report)
+        present = {index: column for index, column in enumerate(self.used) if not column.absent}
+        matrix = np.full((len(table), len(self.used)), np.nan, order="F")
+        for index, name in zip(present, find_columns(table, [c.name for c in present.values()]), strict=True):
+            matrix[:, index] = present[index].read(table[name], report)
         return matrix
 
     def report(self) -> None:

@@ -1,0 +1,144 @@
+"""From the sites' summaries to one set of columns and labels, with a word on whatever does not match."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from msgspec.structs import replace
+
+from cohorta.errors import InputError, quoted
+from cohorta.federated.messages import MAX_COLUMNS, Cell, ColumnSummary, Summary, require
+from cohorta.federated.study import Study
+from cohorta.federated.summaries import cells_of, commonest, draw_values
+from cohorta.table.frames import name_key
+from cohorta.table.values import label_key
+
+_MAX_DRAWS = 20_000
+# Typical values this many times apart are more likely two units than two kinds of patient.
+_SUSPECT_RATIO = 6
+
+
+def check_summary(summary: Summary, study: Study) -> None:
+    names = [*(column.name for column in summary.columns), *study.outcome_columns]
+    require(len(set(map(name_key, names))) == len(names), "it repeats a column")
+    for column in summary.columns:
+        own, other = (column.labels, column.cells) if column.kind == "category" else (column.cells, column.labels)
+        require(own and not other, f"the summary of {column.name!r} does not fit its kind")
+        require(all(low <= high for low, high, *_ in column.cells), f"a range of {column.name!r} runs backwards")
+    ranges = [cell for cells in summary.follow_up.values() for cell in cells]
+    require(all(summary.follow_up.values()) and bool(ranges) == (study.time is not None), "it has no follow-up times")
+    require(all(0 <= low <= high for low, high, *_ in ranges), "it has impossible follow-up times")
+
+
+def agree(summaries: Mapping[str, Summary], study: Study) -> tuple[Summary, list[str]]:
+    """The pooled summary, in which a name or label has its first site's spelling, and notes for every site."""
+    by_name: dict[str, dict[str, ColumnSummary]] = {}
+    for site, summary in summaries.items():
+        for column in summary.columns:
+            by_name.setdefault(name_key(column.name), {})[site] = column
+    if len(by_name) > MAX_COLUMNS:
+        raise InputError(f"The sites have {len(by_name):,} different columns; the limit is {MAX_COLUMNS:,}.")
+    columns, notes, rng = [], [], np.random.default_rng(study.seed)
+    for own in by_name.values():
+        own = _of_one_kind(own)
+        first = next(iter(own.values()))
+        labels, cells = _pooled_labels(own), _pooled_cells([column.cells for column in own.values()], first.kind, rng)
+        lacking, missing = [site for site in summaries if site not in own], sum(c.missing for c in own.values())
+        if study.model != "VAEBGM":  # A generator should not learn to leave such cells empty.
+            missing += sum(summaries[site].rows for site in lacking)
+        columns.append(replace(first, missing=min(missing, 10**9), labels=labels, cells=cells))
+        if lacking:
+            notes.append(f"Column {first.name!r} is absent at {quoted(lacking)}, and counts as missing there.")
+        if apart := _apart({site: set(map(label_key, column.labels)) for site, column in own.items()}):
+            notes.append(f"Column {first.name!r} has no label at {quoted(apart)} that another site has. Is it recoded?")
+        if first.kind == "number":
+            notes += _unit_notes(first.name, {site: column.cells for site, column in own.items()})
+    follow_up = _pooled_follow_up(summaries, study, rng)
+    if study.time is not None:
+        times = {site: [cell for cells in own.follow_up.values() for cell in cells] for site, own in summaries.items()}
+        notes += _unit_notes(study.time, times)
+    rows = min(sum(summary.rows for summary in summaries.values()), 10**9)
+    return Summary(rows=rows, columns=columns, follow_up=follow_up), notes
+
+
+def _of_one_kind(own: dict[str, ColumnSummary]) -> dict[str, ColumnSummary]:
+    """Codes that one site holds as numbers and another as labels, such as 0 and 1 beside false and true, are labels."""
+    known = {label_key(label) for column in own.values() for label in column.labels}
+    for site, column in own.items():
+        labels = {label_key(low): rows for low, _, _, rows in column.cells}
+        if column.kind == "number" and known & set(labels) and all(cell[0] == cell[1] for cell in column.cells):
+            own = own | {site: replace(column, kind="category", labels=labels, cells=[])}
+    if len(kinds := {column.kind: site for site, column in own.items()}) > 1:
+        held = " and ".join(f"a {kind} at {site!r}" for kind, site in kinds.items())
+        raise InputError(
+            f"Column {next(iter(own.values())).name!r} is {held}. Write it the same way at every site, or leave it "
+            "out with `exclude=`."
+        )
+    return own
+
+
+def _pooled_labels(own: Mapping[str, ColumnSummary]) -> dict[str, int]:
+    spelling: dict[str, str] = {}
+    totals: dict[str, int] = {}
+    for column in own.values():
+        # Labels that one site tells apart by case alone, such as genotypes, stay apart.
+        fold_case = all(len(set(map(label_key, other.labels))) == len(other.labels) for other in own.values())
+        for label, rows in column.labels.items():
+            shown = spelling.setdefault(label_key(label, fold_case), label)
+            totals[shown] = min(totals.get(shown, 0) + rows, 10**9)
+    return commonest(totals)
+
+
+def _pooled_cells(parts: list[list[Cell]], kind: str, rng: np.random.Generator) -> list[Cell]:
+    """Summarised afresh, so that their number does not grow with the sites, and no site's own shows."""
+    cells = [cell for part in parts for cell in part]
+    if not cells:
+        return []
+    total = sum(cell[3] for cell in cells)
+    size = int(np.clip(total, 20, _MAX_DRAWS))
+    pooled = cells_of(draw_values(cells, size, rng), np.arange(size), kind, small_counts=True)
+    return [(low, high, step, int(np.clip(rows * total / size, 1, 10**9))) for low, high, step, rows in pooled]
+
+
+def _pooled_follow_up(
+    summaries: Mapping[str, Summary], study: Study, rng: np.random.Generator
+) -> dict[str, list[Cell]]:
+    spelling: dict[str, str] = {}
+    parts: dict[str, list[list[Cell]]] = {}
+    for summary in summaries.values():
+        for label, cells in summary.follow_up.items():
+            parts.setdefault(spelling.setdefault(label_key(label), label), []).append(cells)
+    no_event = set(map(label_key, study.censored or ["0", "no", "n"]))
+    causes = {site: set(map(label_key, summary.follow_up)) - no_event for site, summary in summaries.items()}
+    if study.model != "VAEBGM" and not study.causes and (apart := _apart(causes)):
+        raise InputError(
+            f"Column {study.event!r} has no event label at {quoted(apart)} that another site has. Code it the same "
+            "way at every site or, if these really are different causes, list them all with `causes=`."
+        )
+    return {label: _pooled_cells(own, "number", rng) for label, own in parts.items()}
+
+
+def _apart(labels: Mapping[str, set[str]]) -> list[str]:
+    """The sites that share no label with any other."""
+    shown = {site: own for site, own in labels.items() if own}
+    return [
+        site
+        for site, own in shown.items()
+        if len(shown) > 1 and not any(own & other for name, other in shown.items() if name != site)
+    ]
+
+
+def _unit_notes(name: str, cells: Mapping[str, list[Cell]]) -> list[str]:
+    """Compares upper quartiles, since many columns have a median of 0, and only of measurements."""
+    typical = {}
+    for site, own in cells.items():
+        low, high, _, rows = np.array(own, float).T
+        if len(own) >= 5 and low.min() >= 0:
+            typical[site] = np.quantile((low + high) / 2, 0.75, weights=rows, method="inverted_cdf")
+    if len(typical) < 2:
+        return []
+    least, most = min(typical, key=typical.__getitem__), max(typical, key=typical.__getitem__)
+    if not 0 < _SUSPECT_RATIO * typical[least] < typical[most]:
+        return []
+    return [
+        f"Column {name!r} is about {typical[most] / typical[least]:.0f} times as large at {most!r} as at {least!r}. Is it in the same unit?"
+    ]

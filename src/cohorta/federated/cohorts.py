@@ -1,0 +1,76 @@
+"""Cohorts under the agreed columns, so that a label means the same at every site."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from cohorta.arrays import Floats
+from cohorta.errors import InputError
+from cohorta.federated.messages import Summary
+from cohorta.federated.site import Site, read_outcome
+from cohorta.federated.study import Study
+from cohorta.federated.summaries import stand_in
+from cohorta.table.cohort import Cohort
+from cohorta.table.frames import name_key
+from cohorta.table.schema import Column, Schema, category_of
+from cohorta.table.values import label_key
+
+
+def stand_in_table(study: Study, agreed: Summary) -> pd.DataFrame:
+    return stand_in(agreed, study.outcome_columns[:2], np.random.default_rng(study.seed))
+
+
+def category(labels: pd.Series) -> Column:
+    """Labels that differ only in case stay apart if that is all that tells them apart, as with genotypes."""
+    return category_of(labels.dropna().map(lambda label: label if isinstance(label, str) else label_key(label)))
+
+
+def read_natural(schema: Schema, table: pd.DataFrame) -> Floats:
+    """`schema.read` for a table in natural form. A column that it lacks is missing."""
+    own, matrix = {name_key(name): name for name in table}, np.full((len(table), len(schema.used)), np.nan)
+    for index, column in enumerate(schema.used):
+        if (name := own.get(name_key(column.name))) is None:
+            continue
+        if column.kind == "category":
+            matrix[:, index] = column.read(table[name], report=False)
+        elif table[name].dtype.kind == "f":
+            matrix[:, index] = table[name]
+        elif table[name].notna().any():
+            raise InputError(f"Column {name!r} holds labels here, but the other sites have a {column.kind} in it.")
+    return matrix
+
+
+class Agreed:
+    """The agreed columns and their stand-in rows, from which every site learns the same scales."""
+
+    def __init__(self, study: Study, summary: Summary) -> None:
+        self.study, self.summary, self.table = study, summary, stand_in_table(study, summary)
+        self.schema = Schema(
+            tuple(
+                replace(
+                    category(self.table[own.name]) if own.kind == "category" else Column(own.name, own.kind),
+                    missing=own.missing,
+                )
+                for own in summary.columns
+            )
+        )
+        self.matrix = read_natural(self.schema, self.table)
+
+    def stand_in(self, site: Site | None) -> Cohort:
+        """With the causes numbered as at `site`, which may have a rare one of its own."""
+        y = read_outcome(self.study, self.table) if site is None else site.outcome((), self.table)
+        return Cohort(self.table, y, self.schema, self.matrix, np.arange(len(y)))
+
+    def cohort(self, site: Site) -> Cohort:
+        y = site.outcome(self.summary.follow_up)
+        return Cohort(site.natural, y, self.schema, read_natural(self.schema, site.natural), site.patients)
+
+    def schema_at(self, site: Site) -> Schema:
+        """For the site's own model, which reads the site's own names and needs no column that it lacks."""
+        own = {name_key(name): name for name in site.natural}
+        columns = (
+            replace(column, name=own.get(key := name_key(column.name), column.name), absent=key not in own)
+            for column in self.schema.columns
+        )
+        return site.schema_of(columns)

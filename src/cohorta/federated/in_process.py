@@ -1,0 +1,168 @@
+"""`co.federate`: every site in one process, exchanging the very bytes that files or a network would carry."""
+
+import secrets
+import time as clock
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict
+from functools import cached_property
+from typing import Any, get_args
+
+import numpy as np
+import pandas as pd
+
+from cohorta.errors import CohortaError, InputError, quoted, warn
+from cohorta.federated.messages import Kind
+from cohorta.federated.protocol import Coordinator, Participant
+from cohorta.federated.site import Site
+from cohorta.federated.study import STRATEGIES, Policy, Study, checked
+from cohorta.table.restore import plain
+
+_FOR_ALL_SITES = ("allow", "epsilon", "public", "min_patients", "small_counts")
+
+
+class Federation:
+    """A finished run.
+
+    Attributes:
+        models: each site's own fitted model, by name. It is fitted when first asked for.
+        table: the Cox coefficients or the curves, which all sites share; otherwise None.
+        rounds: by round, the sites that answered, the seconds, and the bytes to and from all sites.
+        notes: what the sites were told of each other, such as a column that one lacks.
+    """
+
+    def __init__(self, study: Study, sites: list[Site]) -> None:
+        self._participants = {site.name: Participant(site) for site in sites}
+        coordinator, rounds = Coordinator(study), []
+        while not coordinator.state.finished:
+            start, round_ = clock.perf_counter(), coordinator.state.round
+            requests = {name: coordinator.request(name) for name in coordinator.state.sites}
+            replies = {name: self._participants[name].answer(request) for name, request in requests.items()}
+            coordinator.advance(
+                {name: coordinator.read(name, own, f"The answer of {name!r}") for name, own in replies.items()}
+            )
+            sizes = (sum(map(len, own.values())) for own in (requests, replies))
+            rounds.append((round_, len(coordinator.state.sites), clock.perf_counter() - start, *sizes))
+        self._coordinator, self.notes, self.table = coordinator, coordinator.state.notes, coordinator.table()
+        self.rounds = pd.DataFrame(rounds, columns=["round", "sites", "seconds", "bytes_to_sites", "bytes_from_sites"])
+        self.models: Mapping[str, Any] = {} if study.model == "curves" else _Models(self)
+
+    @cached_property
+    def benefit(self) -> pd.DataFrame:
+        """By site, whether joining helped. It takes up to ten more fits a site."""
+        found = {name: own.benefit(self._final(name)) for name, own in self._participants.items()}
+        return pd.DataFrame.from_dict({name: asdict(own) for name, own in found.items() if own}, "index").rename_axis(
+            "site"
+        )
+
+    def _final(self, name: str) -> Any:
+        return self._participants[name].read(self._coordinator.request(name))
+
+
+class _Models(Mapping[str, Any]):
+    def __init__(self, run: Federation) -> None:
+        self._run, self._fitted = run, dict.fromkeys(run._participants)
+
+    def __getitem__(self, name: str) -> Any:
+        if self._fitted[name] is None:
+            with _at_site(name):
+                self._fitted[name] = self._run._participants[name].model(self._run._final(name))
+        return self._fitted[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._fitted
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._fitted)
+
+    def __len__(self) -> int:
+        return len(self._fitted)
+
+    def __repr__(self) -> str:
+        return f"<the models of {quoted(self._fitted)}>"
+
+
+def federate(
+    sites: Mapping[str, Any],
+    model: Any,
+    strategy: str | None = None,
+    *,
+    time: str | None = None,
+    event: str | None = None,
+    site_settings: Mapping[str, Mapping[str, Any]] | None = None,
+    random_state: int | None = None,
+    **options: Any,
+) -> Federation:
+    """Let `sites`, a table for each name, learn together. `docs/federation.md` has the strategies and `options`.
+
+    `model` is an unfitted SAVAE, VAEBGM or CoxPH, or "curves". A site's own settings, such as `rename` or `epsilon`,
+    go in `site_settings` under its name, or among the `options` for all sites.
+    """
+    if not isinstance(sites, Mapping) or len(sites) < 2:
+        raise InputError('Give a table for each of at least two sites, as in {"north": a, "south": b}.')
+    if unknown := [name for name in site_settings or {} if name not in sites]:
+        raise InputError(f"`site_settings=` names {quoted(unknown)}, but the sites are {quoted(sites)}.")
+    common = {name: options.pop(name) for name in _FOR_ALL_SITES if name in options}
+    study = make_study(list(map(str, sites)), model, strategy, random_state, time=time, event=event, **options)
+    run = Federation(study, open_sites(sites, study, common, site_settings or {}))
+    for note in run.notes:
+        warn(note)
+    return run
+
+
+def open_sites(
+    tables: Mapping[str, Any], study: Study, common: Mapping[str, Any], own: Mapping[str, Mapping[str, Any]]
+) -> list[Site]:
+    """Nothing leaves the process, so every kind of message is allowed unless the settings say otherwise."""
+    sites = []
+    for name, table in tables.items():
+        with _at_site(name):
+            policy = checked({"allow": get_args(Kind), **common, **own.get(name, {})}, Policy, "Its settings")
+            sites.append(Site(str(name), table, study, policy))
+    return sites
+
+
+def make_study(sites: list[str], model: Any, strategy: str | None, seed: int | None, **options: Any) -> Study:
+    """From an unfitted model. The seed is `seed`, else the model's `random_state`, else a fresh one."""
+    name = model if isinstance(model, str) else type(model).__name__
+    if name not in STRATEGIES or isinstance(model, str) != (name == "curves"):
+        raise InputError('A federation takes co.SAVAE(), co.VAEBGM(), co.CoxPH() or "curves".')
+    settings = {}
+    if name != "curves":
+        usual = type(model)().get_params(deep=False)
+        settings = {key: own for key, own in model.get_params(deep=False).items() if repr(own) != repr(usual[key])}
+        seed = model.random_state if seed is None else seed
+        for key in ("time", "event"):
+            options[key] = options.get(key) or settings.get(key)
+        settings = {
+            key: own for key, own in settings.items() if key not in ("random_state", "verbose", "time", "event")
+        }
+    for key in ("censored", "causes", "exclude", "categorical", "times"):
+        if options.get(key) is not None:
+            listed = list(options[key]) if pd.api.types.is_list_like(options[key]) else [options[key]]
+            options[key] = [plain(value) if key == "times" else str(value) for value in listed]
+    given = {
+        key: value.item() if isinstance(value, np.generic) else value
+        for key, value in options.items()
+        if value is not None
+    }
+    given |= {
+        "sites": sites,
+        "model": name,
+        "settings": settings,
+        "strategy": (strategy or STRATEGIES[name][0]).lower(),
+    }
+    study = checked(
+        given | {"seed": secrets.randbits(32) if seed is None else plain(seed)}, Study, "The study's settings"
+    )
+    if name != "curves":
+        study.estimator()
+    return study
+
+
+@contextmanager
+def _at_site(name: str) -> Iterator[None]:
+    try:
+        yield
+    except CohortaError as error:
+        raise type(error)(f"At site {name!r}: {error}") from error

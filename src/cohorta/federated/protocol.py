@@ -1,0 +1,148 @@
+"""The two sides of a study, in bytes. A transport only carries those bytes, so all of them give the same result."""
+
+import traceback
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from msgspec.structs import replace
+
+from cohorta.errors import CohortaError, FitError, InputError, quoted, warn
+from cohorta.federated import messages
+from cohorta.federated.benefit import Benefit, judge
+from cohorta.federated.messages import Answer, Bundle, RefusedError, State, decode, digest, encode, require
+from cohorta.federated.private import private_stand_in
+from cohorta.federated.site import Site
+from cohorta.federated.strategies import strategy_of
+from cohorta.federated.study import Study
+
+
+class Coordinator:
+    """Turns the sites' answers into the next state. It sees nothing that the sites do not send."""
+
+    def __init__(self, study: Study, saved: bytes | None = None) -> None:
+        self.study, self.strategy = study, strategy_of(study)
+        self.state = State(**_header(study, 1), sites=dict.fromkeys(study.sites, 0))
+        if saved is not None:
+            self.state = _read_state(saved, study, "The saved round")
+
+    def request(self, site: str) -> bytes:
+        return encode(self.strategy.request(self.state, site))
+
+    def read(self, site: str, content: bytes, name: str) -> Answer:
+        """One site's answer to this round, checked. `name` says in a refusal where it came from."""
+        bundle = decode(content, Bundle, name)
+        try:
+            require(bundle.study == self.study.fingerprint, "it is from another study, or other settings of this one")
+            require(bundle.site == site, f"it is from {bundle.site!r}, not {site!r}")
+            require(bundle.round == self.state.round, f"it answers round {bundle.round}, not {self.state.round}")
+            require(bundle.answers == digest(self.request(site)), "its site saw other bundles in an earlier round")
+            if bundle.content.silence is None:
+                self.strategy.check(bundle.content, self.state)
+        except RefusedError as error:
+            raise RefusedError(f"{name} is refused: {error}.") from None
+        return bundle.content
+
+    def advance(self, answers: Mapping[str, Answer | str]) -> None:
+        """A text stands for a site that gave no answer, and says why. Such a site is not asked again."""
+        state, given, notes = self.state, {}, []
+        for site in state.sites:
+            answer = answers.get(site, "did not answer")
+            if isinstance(answer, Answer) and answer.silence is None:
+                given[site] = answer
+            else:
+                why = (
+                    answer
+                    if isinstance(answer, str)
+                    else {"declined": "sent nothing"}.get(str(answer.silence), "failed")
+                )
+                notes.append(f"Site {site!r} {why} in round {state.round}.")
+        if len(given) < self.study.min_sites:
+            raise FitError(
+                f"{' '.join(notes)} The study needs {self.study.min_sites} of its sites, and {len(given)} answered."
+            )
+        private = {site: answer.epsilon for site, answer in given.items() if answer.epsilon is not None}
+        if private and not state.private and self.study.model in ("CoxPH", "curves"):
+            notes.append(
+                f"The figures of {quoted(private)} are of private synthetic rows. No interval counts that noise."
+            )
+        state = self.strategy.combine(given, replace(state, notes=state.notes + notes, private=state.private | private))
+        self.state = replace(state, round=state.round + 1, sites={site: state.sites[site] for site in given})
+
+    def table(self) -> pd.DataFrame | None:
+        return self.strategy.table(self.state)
+
+
+class Participant:
+    """One site's side. It sends only what its policy allows, and the reason for a failure goes to `log` alone.
+
+    `folder` is where a private generator is kept, so that a restart does not spend epsilon again.
+    """
+
+    def __init__(self, site: Site, log: Callable[[str], None] = warn, folder: Path | None = None) -> None:
+        self.site, self.study, self.strategy = site, site.study, strategy_of(site.study)
+        self._log, self._folder = log, folder
+
+    def read(self, request: bytes) -> State:
+        return _read_state(request, self.study, "The coordinator's message")
+
+    def answer(self, request: bytes) -> bytes:
+        state = self.read(request)
+        if state.finished or not 1 <= state.round <= self.strategy.most_rounds:
+            raise RefusedError(f"The coordinator's message is refused: this study has no round {state.round}.")
+        header = _header(self.study, state.round)
+        return encode(Bundle(**header, site=self.site.name, answers=digest(request), content=self._content(state)))
+
+    def model(self, state: State) -> Any:
+        """The site's own model; None for curves."""
+        return self.strategy.model(self.site, state)
+
+    def benefit(self, state: State) -> Benefit | None:
+        """Whether joining helped, on rows that neither model saw. It stays at the site."""
+        if not self.study.check or self.study.strategy in ("isolated", "counts"):
+            return None
+        return judge(
+            self.site, self.strategy.kept_back(self.site), lambda held: self.strategy.model(self.site, state, held)
+        )
+
+    def _content(self, state: State) -> Answer:
+        name, policy = self.site.name, self.site.policy
+        if not self.strategy.sends:
+            return Answer()
+        needed = dict.fromkeys(messages.KINDS[part] for part in self.strategy.sends)
+        if barred := [kind for kind in needed if kind not in policy.allow]:
+            self._log(f"Site {name!r} sends nothing: its settings do not allow {quoted(barred)}.")
+            return Answer(silence="declined")
+        if self.site.patient_count < policy.min_patients:
+            self._log(f"Site {name!r} sends nothing: it has fewer than {policy.min_patients} patients.")
+            return Answer(silence="declined")
+        try:
+            answer = self.strategy.answer(self._outgoing, state)
+        except Exception as error:  # Its text may quote a patient's cell.
+            self._log(f"At site {name!r}: {error if isinstance(error, CohortaError) else traceback.format_exc()}")
+            return Answer(silence="failed")
+        return replace(answer, epsilon=policy.epsilon)
+
+    @cached_property
+    def _outgoing(self) -> Site:
+        """The rows behind everything that leaves."""
+        site = self.site[~self.strategy.kept_back(self.site)]
+        return site if site.policy.epsilon is None else private_stand_in(site, self._folder)
+
+
+def _header(study: Study, round_: int) -> dict[str, Any]:
+    return {
+        "format": "cohorta federation",
+        "version": messages.FORMAT_VERSION,
+        "study": study.fingerprint,
+        "round": round_,
+    }
+
+
+def _read_state(content: bytes, study: Study, name: str) -> State:
+    state = decode(content, State, name)
+    if state.study != study.fingerprint:
+        raise InputError(f"{name} is refused: it is from another study, or other settings of this one.")
+    return state

@@ -1,0 +1,125 @@
+"""Learning at one site from its own rows and the others' synthetic ones."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.neighbors import NearestNeighbors
+
+from cohorta.arrays import Bools, Floats, Ints
+from cohorta.federated import shared_rows
+from cohorta.federated.cohorts import category, read_natural
+from cohorta.federated.messages import Summary, SyntheticRows
+from cohorta.federated.own_terms import in_own_types
+from cohorta.federated.site import Site, natural_form
+from cohorta.federated.strategies.isolated import alone
+from cohorta.table.cohort import Cohort
+from cohorta.table.encoding import Encoding
+from cohorta.table.frames import name_key
+from cohorta.table.schema import RARE_BELOW, Column, Schema
+
+
+def survival_model(site: Site, others: Sequence[SyntheticRows], agreed: Summary, copies: int, biased: bool) -> Any:
+    """There are `copies` synthetic rows for each real one elsewhere, so the site's own count that many times too.
+
+    A column that the site lacks is left out, which averages over its values given the other covariates.
+    """
+    study, rng = site.study, site.rng(2)
+    shared = pd.concat(shared_rows.under_names(map(shared_rows.unpack, others), site.natural), ignore_index=True)
+    shared = shared.reindex(columns=site.natural.columns)
+    if biased:
+        local, own_names = alone(study, site), site.own_names
+        codes = (
+            local.latent_means(read_natural(local.schema_, t.rename(columns=own_names))) for t in (site.natural, shared)
+        )
+        shared = shared.iloc[_nearest_half(*codes)]
+    schema = _schema(site, shared, agreed)
+    own, theirs = read_natural(schema, site.natural), read_natural(schema, shared)
+    theirs[_gaps_like(own, theirs, rng)] = np.nan
+
+    repeated = np.tile(np.arange(len(site)), copies)
+    table = pd.concat([site.natural.iloc[repeated], shared], ignore_index=True)
+    matrix = np.concatenate([own[repeated], theirs])
+    patients = np.append(site.patients[repeated], site.patient_count + np.arange(len(shared)))
+    usable = [index for index, cells in enumerate(matrix.T) if not np.isnan(cells).all()]
+    columns = (replace(schema.used[i], missing=int(np.isnan(matrix[:, i]).sum())) for i in usable)
+    cohort = Cohort(table, site.outcome(agreed.follow_up, table), site.schema_of(columns), matrix[:, usable], patients)
+
+    # An epoch now passes over each patient several times, and the penalties should fade by real rows.
+    model = study.estimator()
+    usual = {name: getattr(model, name) for name in ("max_epochs", "patience", "fade_after")}
+    model.set_params(
+        patience=-(-model.patience // copies) + (copies > 1), fade_after=model.fade_after and model.fade_after * copies
+    )
+    if model.max_epochs != "thesis":
+        model.set_params(max_epochs=-(-model.max_epochs // copies))
+    return model.fit_cohort(cohort).set_params(**usual)
+
+
+def generator(site: Site, others: Sequence[SyntheticRows], biased: bool) -> Any:
+    """One synthetic row stands for each real one elsewhere. The generator gives the site's own columns and types."""
+    study, own = site.study, site.natural
+    chosen = [shared_rows.first_rows(rows, rows.real_rows * (1 + biased)) for rows in others]
+    tables = shared_rows.under_names(map(shared_rows.unpack, chosen), own)
+    shared = pd.concat(tables, ignore_index=True).reindex(columns=own.columns)
+    # A cell is unknown if its sender lacks the column, or if it is empty where this site's never are.
+    lacked = np.concatenate([np.tile(~own.columns.isin(table.columns), (len(table), 1)) for table in tables])
+    unknown = lacked | (shared.isna() & own.notna().all()).to_numpy()
+    donors = shared[:0]
+    if unknown.all(axis=0).any():
+        donors = natural_form(alone(study, site).sample(max(len(site), 1000), random_state=study.seed), site.kinds)
+
+    schema = Schema(tuple(_column(site, name, pd.concat([own[name], shared[name]]), {}) for name in site.covariates))
+    matrices = [read_natural(schema, table) for table in (own, shared, donors)]
+    usable = ~np.isnan(np.concatenate(matrices)).all(axis=0)
+    schema = Schema(tuple(column for column, ok in zip(schema.columns, usable, strict=True) if ok))
+    encoding = Encoding.learn(schema, np.concatenate(matrices)[:, usable], "rank", missing_flags=False)
+    own_place, *places = (encoding.apply(matrix[:, usable], max(encoding.width, 1)) for matrix in matrices)
+    shared = _filled(shared, unknown, donors, np.concatenate(places))
+    if biased:
+        shared = shared.iloc[_nearest_half(own_place, places[0])]
+    table = in_own_types(site, shared)
+    return study.estimator(kinds=site.stated_kinds).fit(table, time=study.time, event=study.event)
+
+
+def _schema(site: Site, shared: pd.DataFrame, agreed: Summary) -> Schema:
+    kinds = {name_key(column.name): column.kind for column in agreed.columns}
+    return Schema(tuple(_column(site, name, shared[name], kinds) for name in site.covariates))
+
+
+def _column(site: Site, name: str, shared: pd.Series, agreed_kinds: dict[str, Any]) -> Column:
+    """A category knows the shared labels, and those of its own that the site would have let a generator keep."""
+    if "category" not in (site.kinds[name], agreed_kinds.get(name_key(name))):
+        return Column(name, "date" if site.kinds[name] == "date" else "number")
+    own = site.natural[name]
+    common = own[pd.Series(site.patients).groupby(own).transform("nunique") >= RARE_BELOW]
+    labels = pd.concat([common, shared]).dropna()
+    return replace(category(labels), name=name)
+
+
+def _nearest_half(own: Floats, candidates: Floats) -> Ints:
+    """The thesis's biased selection: the candidates that lie nearest to one of the site's own rows."""
+    distance = NearestNeighbors(n_neighbors=1).fit(own).kneighbors(candidates)[0][:, 0]
+    return np.sort(np.argsort(distance, kind="stable")[: -(-len(candidates) // 2)])
+
+
+def _gaps_like(own: Floats, shared: Floats, rng: np.random.Generator) -> Bools:
+    """Cells to empty, in the columns that this site clearly records less often, so that its model learns to cope."""
+    here, there = np.isnan(own).mean(axis=0), np.isnan(shared).mean(axis=0)
+    clear = here - there > 3 * np.sqrt(there * (1 - there) / len(own))
+    return rng.random(shared.shape) < np.where(clear, (here - there) / np.maximum(1 - there, 1e-9), 0)
+
+
+def _filled(shared: pd.DataFrame, unknown: Bools, donors: pd.DataFrame, place: Floats) -> pd.DataFrame:
+    """Each unknown cell from the synthetic row that is nearest in its covariates. Outcomes play no part."""
+    pool, filled = pd.concat([shared, donors], ignore_index=True), shared.copy()
+    for index in np.flatnonzero(unknown.any(axis=0)):
+        known = np.flatnonzero(np.append(~unknown[:, index], np.ones(len(donors), bool)))
+        wanted = np.flatnonzero(unknown[:, index])
+        nearest = NearestNeighbors(n_neighbors=1).fit(place[known]).kneighbors(place[wanted])[1][:, 0]
+        source = np.arange(len(shared))
+        source[wanted] = known[nearest]
+        filled.isetitem(index, pool.iloc[source, index].to_numpy())
+    return filled

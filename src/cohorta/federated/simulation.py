@@ -1,0 +1,103 @@
+"""What federation would bring: each strategy beside isolated and pooled training, on rows that no site has."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from msgspec.structs import replace
+
+import cohorta
+from cohorta.errors import CohortaError, InputError, quiet, warn
+from cohorta.federated.in_process import Federation, make_study, open_sites
+from cohorta.federated.scenarios import Split, split_as, split_by
+from cohorta.federated.site import Site
+from cohorta.federated.strategies.isolated import alone
+from cohorta.federated.study import STRATEGIES, Policy, Study
+from cohorta.metrics.brier import integrated_brier_score
+from cohorta.metrics.c_index import concordance
+from cohorta.survival.out_of_fold import Scoring
+from cohorta.table.frames import as_frame
+from cohorta.table.values import label_key
+
+
+def simulate_federation(
+    table: Any,
+    model: Any,
+    *,
+    site: str | None = None,
+    scenario: int | None = None,
+    column: str = "age",
+    strategies: Sequence[str] | None = None,
+    random_state: int = 0,
+    **options: Any,
+) -> pd.DataFrame:
+    """Split `table` by its `site` column or a `scenario`, and score every site's model on one common test fifth.
+
+    A row for each strategy and site: `c` and `ibs`, averaged over causes, or a generator's `js`. Every strategy may
+    pass over its rows equally often, and stops when its own training rows say so. `options` are `co.federate`'s.
+    """
+    if (site is None) == (scenario is None):
+        raise InputError("Say how to split the table: by a column with `site=`, or with `scenario=` from 1 to 7.")
+    study = make_study(["all", "test"], model, None, random_state, check=False, **options)
+    if study.model == "curves" or study.entry is not None:
+        raise InputError("A simulation compares SAVAE, VAEBGM or CoxPH, without delayed entry.")
+    table, rng = as_frame(table), np.random.default_rng(random_state)
+    whole = Site("all", table, replace(study, exclude=[]), Policy())
+    if scenario is not None and whole.patient_count < len(whole):
+        raise InputError("The scenarios need one row for each patient. Split by a column with `site=`.")
+    if scenario is None:
+        split = split_by(whole.table, str(site), whole.patients, rng)
+    else:
+        split = split_as(whole.table, scenario, study.outcome_columns, column, rng)
+    study = replace(study, sites=list(split.sites))
+    if study.model != "CoxPH" and options.get("rounds") is None and isinstance(model.max_epochs, int):
+        study = replace(study, rounds=min(1000, -(-model.max_epochs // study.local_epochs)))
+    chosen = [name.lower() for name in strategies or STRATEGIES[study.model]]
+    rows = []
+    for strategy in dict.fromkeys(["isolated", *chosen, "pooled"]):
+        for name, fitted in _models(study, strategy, split):
+            scores = {} if fitted is None else _scores(study, fitted, split, name, whole)
+            rows.append({"strategy": strategy, "site": name, "rows": len(split.sites[name]), **scores})
+    return pd.DataFrame(rows)
+
+
+def _models(study: Study, strategy: str, split: Split) -> Iterator[tuple[str, Any]]:
+    """None for a site that is too small to fit its own."""
+    if strategy == "pooled":
+        rows = pd.concat(split.sites.values(), ignore_index=True)
+        pooled = alone(study, Site(study.sites[0], rows, study, Policy()))
+        yield from ((name, pooled) for name in split.sites)
+        return
+    own = replace(study, strategy=strategy)
+    with quiet():
+        run = Federation(own, open_sites(split.sites, own, {}, {}))
+    for note in run.notes:
+        warn(note)
+    for name in split.sites:
+        try:
+            yield name, run.models[name]
+        except CohortaError as error:
+            warn(str(error))
+            yield name, None
+
+
+def _scores(study: Study, model: Any, split: Split, name: str, whole: Site) -> dict[str, float]:
+    test = split.tests[name]
+    with quiet():
+        if study.model == "VAEBGM":
+            real = test[split.typical[name]]
+            made = model.sample(len(real), random_state=study.seed)
+            columns = [column for column in real if column in made]
+            return {"js": cohorta.divergence(real[columns], made[columns], random_state=study.seed).js}
+        scoring = Scoring.of(whole.outcome()[test.index.to_numpy()])
+        y, times = scoring.outcome, scoring.times
+        test = test.reindex(columns=whole.table.columns)  # The pooled model has columns that a site may lack.
+        incidence, known, scores = model.predict_incidence(test, times), list(map(label_key, model.causes_)), []
+        for cause in np.flatnonzero(y.event_counts) + 1:
+            own = known.index(key) if (key := label_key(y.causes[cause - 1])) in known else None
+            risk, curves = np.zeros(len(y)), np.zeros((len(y), len(times)))
+            if own is not None:
+                risk, curves = model.predict(test, own + 1), incidence[:, own]
+            scores.append((concordance(y, risk, cause=cause), integrated_brier_score(y, curves, times, cause=cause)))
+    return dict(zip(("c", "ibs"), np.mean(scores, axis=0).tolist(), strict=True))

@@ -1,0 +1,123 @@
+"""What all sites agree to do, and what each one allows."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta
+
+import cohorta
+from cohorta.errors import InputError, quoted
+from cohorta.federated.messages import Kind, Record, digest
+
+if TYPE_CHECKING:
+    from cohorta.estimator import Estimator
+
+STUDY_VERSION = 1
+SiteName = Annotated[str, Meta(min_length=1, max_length=200)]
+
+_NETWORKS = ("fedsds", "fedsds-biased", "fedavg", "fedprox", "isolated")
+# Each model's strategies, the default first.
+STRATEGIES = {"SAVAE": _NETWORKS, "VAEBGM": _NETWORKS, "CoxPH": ("stratified", "isolated"), "curves": ("counts",)}
+_UNFEDERATED = {"CoxPH": ("strata", "weights", "cluster", "robust", "frailty"), "VAEBGM": ("epsilon", "public")}
+
+
+class Study(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Every site holds its own copy, so the coordinator cannot change it. `docs/federation.md` has each setting."""
+
+    version: Annotated[int, Meta(ge=1, le=STUDY_VERSION)] = STUDY_VERSION
+    name: str = "study"
+    sites: Annotated[list[SiteName], Meta(min_length=2, max_length=1000)]
+    model: Literal["SAVAE", "VAEBGM", "CoxPH", "curves"]
+    settings: dict[str, Any] = {}
+    strategy: str
+    time: str | None = None
+    event: str | None = None
+    censored: list[str] = []
+    causes: list[str] = []
+    entry: str | None = None
+    exclude: list[str] = []
+    categorical: list[str] = []
+    by: str | None = None
+    times: Annotated[list[Annotated[float, Meta(gt=0, le=1e30)]], Meta(max_length=1000)] = []
+    rounds: Annotated[int, Meta(ge=1, le=1000)] = 20
+    local_epochs: Annotated[int, Meta(ge=1, le=1000)] = 3
+    proximal: Annotated[float, Meta(ge=0, le=1e6)] = 0.01
+    check: bool = True
+    min_sites: Annotated[int, Meta(ge=1)] = 1
+    seed: Annotated[int, Meta(ge=0)] = 0
+
+    def __post_init__(self) -> None:
+        if len({site.casefold() for site in self.sites}) < len(self.sites):
+            raise InputError("Each site needs a name of its own.")
+        if self.min_sites > len(self.sites):
+            raise InputError(f"`min_sites=` is {self.min_sites}, but the study has {len(self.sites)} sites.")
+        if self.strategy not in (known := STRATEGIES[self.model]):
+            raise InputError(f"For {self.model}, `strategy=` is one of {quoted(known)}, not {self.strategy!r}.")
+        if (self.time is None) != (self.event is None) or (self.time is None and self.model != "VAEBGM"):
+            raise InputError("Name the outcome's columns, with `time=` and `event=`.")
+        if self.entry is not None and self.model != "CoxPH":
+            raise InputError("Only a federated Cox model takes `entry=`.")
+        if (self.by is not None or self.times) and self.model != "curves":
+            raise InputError("`by=` and `times=` are for curves.")
+        if refused := [name for name in _UNFEDERATED.get(self.model, ()) if self.settings.get(name)]:
+            raise InputError(
+                f"A federated {self.model} takes no {quoted(refused)}. A Cox model is stratified by site, and "
+                "epsilon is each site's own setting."
+            )
+        if self.settings.get("rules") and self.strategy in ("fedavg", "fedprox"):
+            raise InputError("Averaged weights cannot follow rules. Use `strategy=fedsds`.")
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(msgspec.json.encode(self, enc_hook=repr, order="deterministic"))
+
+    @property
+    def outcome_columns(self) -> list[str]:
+        return [name for name in (self.time, self.event, self.entry) if name is not None]
+
+    def estimator(self, **changes: Any) -> Any:
+        """The study's model, unfitted and checked."""
+        model: Estimator = getattr(cohorta, self.model)()
+        own = {"random_state": self.seed} | ({"verbose": False} if self.model != "CoxPH" else {})
+        return model.configured(self.settings | own | changes)
+
+
+class Policy(Record, frozen=True):
+    """One site's own settings. Nothing leaves unless its kind is in `allow`."""
+
+    allow: list[Kind] = []
+    epsilon: Annotated[float, Meta(ge=0.01, le=50)] | None = None
+    min_patients: Annotated[int, Meta(ge=10)] = 20
+    small_counts: bool = False
+    rename: dict[str, str] = {}
+    exclude: list[str] = []
+    public: dict[str, list[Any]] = {}
+
+    def for_stand_in(self) -> "Policy":
+        """For private synthetic rows, which already have the study's names and hold no patient."""
+        return Policy(allow=self.allow, min_patients=self.min_patients, small_counts=True)
+
+
+_Settings = TypeVar("_Settings", bound=msgspec.Struct)
+
+
+def checked(values: dict[str, Any], kind: type[_Settings], what: str) -> _Settings:
+    try:
+        return msgspec.convert(values, kind)
+    except msgspec.ValidationError as error:
+        if isinstance(error.__cause__, InputError):
+            raise error.__cause__ from None
+        raise InputError(f"{what}: {str(error).replace('$.', '')}.") from error
+
+
+def read_settings(path: Path, kind: type[_Settings]) -> _Settings:
+    """From a .toml or .json file."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        values = msgspec.toml.decode(text) if path.suffix == ".toml" else msgspec.json.decode(text)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"Cannot read {path}: {error}.") from error
+    return checked(values, kind, str(path))
