@@ -156,8 +156,12 @@ class Header(Record, frozen=True):
 
 
 class State(Header, frozen=True):
-    """What is known before `round`. `sites` are those that still send, with their rounded rows."""
+    """What is known before `round`. `sites` are those that still send, with their rounded rows.
 
+    `history` is a digest of every answer so far, by which sites know that they have seen the same ones.
+    """
+
+    history: Text = ""
     finished: bool = False
     sites: dict[Text, Count] = {}
     private: dict[Text, Number] = {}
@@ -171,7 +175,7 @@ class State(Header, frozen=True):
 
 
 class Bundle(Header, frozen=True):
-    """One site's answer to the state whose digest is `answers`."""
+    """One site's answer to the state whose `history` is `answers`."""
 
     site: Text
     answers: Text

@@ -37,8 +37,9 @@ class Coordinator:
         try:
             require(bundle.study == self.study.fingerprint, "it is from another study, or other settings of this one")
             require(bundle.site == site, f"it is from {bundle.site!r}, not {site!r}")
+            require(site in self.state.sites, f"{site!r} has no part in this round")
             require(bundle.round == self.state.round, f"it answers round {bundle.round}, not {self.state.round}")
-            require(bundle.answers == digest(self.request(site)), "its site saw other bundles in an earlier round")
+            require(bundle.answers == self.state.history, "its site saw other bundles in an earlier round")
             if bundle.content.silence is None:
                 self.strategy.check(bundle.content, self.state)
         except RefusedError as error:
@@ -69,7 +70,9 @@ class Coordinator:
                 f"The figures of {quoted(private)} are of private synthetic rows. No interval counts that noise."
             )
         state = self.strategy.combine(given, replace(state, notes=state.notes + notes, private=state.private | private))
-        self.state = replace(state, round=state.round + 1, sites={site: state.sites[site] for site in given})
+        history = digest(state.history.encode() + b"".join(site.encode() + encode(own) for site, own in given.items()))
+        sites = {site: state.sites[site] for site in given}
+        self.state = replace(state, round=state.round + 1, history=history, sites=sites)
 
     def table(self) -> pd.DataFrame | None:
         return self.strategy.table(self.state)
@@ -85,6 +88,11 @@ class Participant:
         self.site, self.study, self.strategy = site, site.study, strategy_of(site.study)
         self._log, self._folder = log, folder
 
+    @property
+    def barred(self) -> list[str]:
+        """The kinds that the study needs and the site's settings do not allow."""
+        return [kind for kind in self.strategy.kinds if kind not in self.site.policy.allow]
+
     def read(self, request: bytes) -> State:
         return _read_state(request, self.study, "The coordinator's message")
 
@@ -93,7 +101,7 @@ class Participant:
         if state.finished or not 1 <= state.round <= self.strategy.most_rounds:
             raise RefusedError(f"The coordinator's message is refused: this study has no round {state.round}.")
         header = _header(self.study, state.round)
-        return encode(Bundle(**header, site=self.site.name, answers=digest(request), content=self._content(state)))
+        return encode(Bundle(**header, site=self.site.name, answers=state.history, content=self._content(state)))
 
     def model(self, state: State) -> Any:
         """The site's own model; None for curves."""
@@ -111,8 +119,7 @@ class Participant:
         name, policy = self.site.name, self.site.policy
         if not self.strategy.sends:
             return Answer()
-        needed = dict.fromkeys(messages.KINDS[part] for part in self.strategy.sends)
-        if barred := [kind for kind in needed if kind not in policy.allow]:
+        if barred := self.barred:
             self._log(f"Site {name!r} sends nothing: its settings do not allow {quoted(barred)}.")
             return Answer(silence="declined")
         if self.site.patient_count < policy.min_patients:

@@ -43,7 +43,8 @@ def first_rows(rows: SyntheticRows, count: int) -> SyntheticRows:
     return replace(rows, columns=[replace(c, numbers=c.numbers[:count], labels=c.labels[:count]) for c in rows.columns])
 
 
-def check_rows(rows: SyntheticRows, study: Study) -> None:
+def check_rows(rows: SyntheticRows, outcome: list[str]) -> None:
+    """`outcome` is the time and event columns, or empty."""
     size = len(rows.columns[0].numbers or rows.columns[0].labels)
     require(0 < size <= MAX_ROWS and size * len(rows.columns) <= MAX_CELLS, f"{size:,} rows are too few or too many")
     by_name = {column.name: column for column in rows.columns}
@@ -53,11 +54,11 @@ def check_rows(rows: SyntheticRows, study: Study) -> None:
         require(len(own) == size and not other, f"column {column.name!r} has the wrong length or kind")
         if column.kind == "date":
             require(all(abs(day or 0) < 1e5 for day in column.numbers), f"column {column.name!r} has impossible dates")
-    if study.time is not None:
-        time, event = by_name.get(study.time), by_name.get(str(study.event))
-        require(time and time.kind == "number" and event and event.kind == "category", "it lacks the outcome")
-        table = unpack(rows)
-        require((table[study.time] >= 0).all() and clean_text(table[study.event]).notna().all(), "an outcome is empty")
+    if outcome:
+        kinds = [by_name[name].kind for name in outcome if name in by_name]
+        require(kinds == ["number", "category"], "it lacks the outcome")
+        time, event = (unpack(rows)[name] for name in outcome)
+        require((time >= 0).all() and clean_text(event).notna().all(), "an outcome is empty or negative")
 
 
 def under_names(tables: Iterable[pd.DataFrame], names: Iterable[str]) -> list[pd.DataFrame]:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from cohorta.arrays import Bools
 from cohorta.federated.agreement import agree, check_summary
 from cohorta.federated.cohorts import Agreed
-from cohorta.federated.messages import Answer, State, Summary, require
+from cohorta.federated.messages import KINDS, Answer, State, Summary, require
 from cohorta.federated.site import Site
 from cohorta.federated.study import Study
 
@@ -27,6 +27,11 @@ class Strategy(ABC):
 
     def __init__(self, study: Study) -> None:
         self.study = study
+
+    @property
+    def kinds(self) -> list[str]:
+        """What a site must allow, to take part."""
+        return list(dict.fromkeys(KINDS[part] for part in self.sends))
 
     @property
     def most_rounds(self) -> int:

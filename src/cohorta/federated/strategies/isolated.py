@@ -35,6 +35,11 @@ def alone(study: Study, site: Site) -> Any:
     with quiet():
         if study.model == "VAEBGM":
             return study.estimator(kinds=site.stated_kinds).fit(site.table, time=study.time, event=study.event)
-        labelled = {name: "category" for name in site.covariates if site.kinds[name] == "category"}
-        table = site.table[site.covariates].astype(labelled).rename(columns=site.own_names)
-        return study.estimator().fit_cohort(Cohort.read(table, site.outcome(), site.patients))
+        return study.estimator().fit_cohort(own_cohort(site))
+
+
+def own_cohort(site: Site) -> Cohort:
+    """Under the site's own names."""
+    labelled = {name: "category" for name in site.covariates if name in site.labelled}
+    table = site.table[site.covariates].astype(labelled).rename(columns=site.own_names)
+    return Cohort.read(table, site.outcome(), site.patients)

@@ -34,7 +34,7 @@ class Sharing(Strategy):
     def check(self, answer: Answer, state: State) -> None:
         require(list(answer.parts) == ["synthetic"], "this round asks for synthetic rows and nothing else")
         if answer.synthetic is not None:
-            shared_rows.check_rows(answer.synthetic, self.study)
+            shared_rows.check_rows(answer.synthetic, self.study.outcome_columns)
 
     def combine(self, answers: Mapping[str, Answer], state: State) -> State:
         """The columns are agreed from the synthetic rows themselves, so nothing else has to leave a site."""
@@ -57,7 +57,7 @@ class Sharing(Strategy):
         if not others or state.agreed is None:
             return alone(self.study, site)
         for rows in others:
-            shared_rows.check_rows(rows, self.study)
+            shared_rows.check_rows(rows, self.study.outcome_columns)
         biased, real_rows = self.study.strategy == "fedsds-biased", sum(rows.real_rows for rows in others)
         with quiet():
             if self.study.model == "VAEBGM":

@@ -1,0 +1,14 @@
+"""The network transport, on Flower. It uses Flower's internal interfaces, so the version is pinned."""
+
+import logging
+import os
+from importlib.util import find_spec
+
+from cohorta.errors import InputError
+
+if find_spec("flwr") is None:
+    raise InputError('A study over a network needs the federation extra: pip install ".[federation]" in the source.')
+
+# Flower reads these when it is imported.
+os.environ.update(FLWR_TELEMETRY_ENABLED="0", FLWR_DISABLE_UPDATE_CHECK="1", FLWR_DATABASE=":flwr-in-memory:")
+logging.getLogger("flwr").disabled = True
