@@ -80,7 +80,7 @@ def simulate(
     strategies: Names = (),
     keep: Names = (),
     out: Path | None = None,
-    study: StudyOptions = StudyOptions(),  # noqa: B008
+    study: StudyOptions = StudyOptions(),
     reading: ReadingOptions = ANY_FILE,
 ) -> None:
     """Split one table into sites, and score every strategy beside isolated and pooled training.
@@ -134,7 +134,7 @@ def prepare(
     times: Names = (),
     min_sites: int = 1,
     check: Annotated[bool, Parameter(negative="--no-check")] = True,
-    study: StudyOptions = StudyOptions(),  # noqa: B008
+    study: StudyOptions = StudyOptions(),
 ) -> None:
     """Write a new study: a folder to hand to each site and, with --address, its certificates.
 

@@ -102,7 +102,13 @@ def show(bundle: Path, /, *, rows: Path | None = None) -> None:
 
 
 def import_(
-    folder: Path, table: Path, /, *bundles: Path, without: Names = (), keep: Names = (), reading: ReadingOptions = ANY_FILE
+    folder: Path,
+    table: Path,
+    /,
+    *bundles: Path,
+    without: Names = (),
+    keep: Names = (),
+    reading: ReadingOptions = ANY_FILE,
 ) -> None:
     """Take in the other sites' bundles for a round. After the last round, save this site's model.
 
@@ -179,7 +185,7 @@ def _finish(folder: "SiteFolder", state: "State") -> None:
     for note in state.notes:
         warn(note)
     participant = folder.participant
-    _write_result(participant.strategy.table(state), folder.path)
+    _write_result(participant.table(state), folder.path)
     if (model := participant.model(state)) is not None:
         model.save(path := folder.path / "model.cohorta")
         say(f"Saved this site's {type(model).__name__} to {path}.")

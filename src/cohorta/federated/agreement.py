@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
+import pandas as pd
 from msgspec.structs import replace
 
 from cohorta.errors import InputError, quoted
@@ -10,7 +11,7 @@ from cohorta.federated.messages import MAX_COLUMNS, Cell, ColumnSummary, Summary
 from cohorta.federated.study import Study
 from cohorta.federated.summaries import cells_of, commonest, draw_values
 from cohorta.table.frames import name_key
-from cohorta.table.values import label_key
+from cohorta.table.values import clean_text, label_key
 
 _MAX_DRAWS = 20_000
 # Typical values this many times apart are more likely two units than two kinds of patient.
@@ -24,6 +25,8 @@ def check_summary(summary: Summary, study: Study) -> None:
         own, other = (column.labels, column.cells) if column.kind == "category" else (column.cells, column.labels)
         require(own and not other, f"the summary of {column.name!r} does not fit its kind")
         require(all(low <= high for low, high, *_ in column.cells), f"a range of {column.name!r} runs backwards")
+    labels = [*summary.follow_up, *(label for column in summary.columns for label in column.labels)]
+    require(clean_text(pd.Series(labels, dtype=object)).notna().all(), "a label is empty")
     ranges = [cell for cells in summary.follow_up.values() for cell in cells]
     require(all(summary.follow_up.values()) and bool(ranges) == (study.time is not None), "it has no follow-up times")
     require(all(0 <= low <= high for low, high, *_ in ranges), "it has impossible follow-up times")
@@ -139,6 +142,5 @@ def _unit_notes(name: str, cells: Mapping[str, list[Cell]]) -> list[str]:
     least, most = min(typical, key=typical.__getitem__), max(typical, key=typical.__getitem__)
     if not 0 < _SUSPECT_RATIO * typical[least] < typical[most]:
         return []
-    return [
-        f"Column {name!r} is about {typical[most] / typical[least]:.0f} times as large at {most!r} as at {least!r}. Is it in the same unit?"
-    ]
+    ratio = typical[most] / typical[least]
+    return [f"Column {name!r} is {ratio:.0f} times as large at {most!r} as at {least!r}. Is it in the same unit?"]

@@ -1,17 +1,19 @@
 """Cohorts under the agreed columns, so that a label means the same at every site."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from cohorta.arrays import Floats
-from cohorta.errors import InputError
+from cohorta.errors import InputError, quiet
 from cohorta.federated.messages import Summary
 from cohorta.federated.site import Site, read_outcome
 from cohorta.federated.study import Study
 from cohorta.federated.summaries import stand_in
 from cohorta.table.cohort import Cohort
+from cohorta.table.design import Design
 from cohorta.table.frames import name_key
 from cohorta.table.schema import Column, Schema, category_of
 from cohorta.table.values import label_key
@@ -56,6 +58,15 @@ class Agreed:
             )
         )
         self.matrix = read_natural(self.schema, self.table)
+
+    @cached_property
+    def design(self) -> Design:
+        """A regression's terms. The stand-in's columns are unrelated, so a missing cell is filled with the mean."""
+        model = self.study.estimator()
+        design = Design.learn(self.schema, self.matrix, model.reference, model.splines, model.interactions)
+        design = replace(design, base_precision=None)
+        with quiet():
+            return design.standardised(design.filled(design.base(self.matrix)), drop_collinear=False)
 
     def stand_in(self, site: Site | None) -> Cohort:
         """With the causes numbered as at `site`, which may have a rare one of its own."""

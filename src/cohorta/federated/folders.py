@@ -8,7 +8,18 @@ import msgspec
 import pandas as pd
 
 from cohorta.errors import FitError, InputError, OutputError, quoted, warn
-from cohorta.federated.messages import MAX_BYTES, Answer, Bundle, Record, RefusedError, State, decode, digest, encode
+from cohorta.federated.messages import (
+    MAX_BYTES,
+    Answer,
+    Bundle,
+    Kind,
+    Record,
+    RefusedError,
+    State,
+    decode,
+    digest,
+    encode,
+)
 from cohorta.federated.protocol import Coordinator, Participant
 from cohorta.federated.site import Site
 from cohorta.federated.study import Policy, Study, read_settings
@@ -30,7 +41,7 @@ class Entry(Record, frozen=True):
     time: str
     by: str
     round: int
-    kinds: list[str]
+    kinds: list[Kind]
     bytes: int
     file: str
     answers: str
@@ -69,7 +80,9 @@ class SiteFolder(StudyFolder):
         site = Site(self.settings.name, table, self.study, self.settings)
         self.participant = Participant(site, warn, self.path)
         own = encode(msgspec.structs.replace(self.settings, address=None))
-        self._inputs = digest(pd.util.hash_pandas_object(site.natural).to_numpy().tobytes() + repr(list(site.natural)).encode() + own)
+        self._inputs = digest(
+            pd.util.hash_pandas_object(site.natural).to_numpy().tobytes() + repr(list(site.natural)).encode() + own
+        )
         return site
 
     def answer(self, request: bytes, by: str) -> Path:
@@ -81,7 +94,9 @@ class SiteFolder(StudyFolder):
         state = self.participant.read(request)
         earlier = [entry for entry in self._record() if entry.kinds]
         if state.round > 1 and any(entry.inputs != self._inputs for entry in earlier[-1:]):
-            raise InputError("The table or site.toml has changed since the last round. Put it back, or start a new study.")
+            raise InputError(
+                "The table or site.toml has changed since the last round. Put it back, or start a new study."
+            )
         same = [entry for entry in earlier if (entry.round, entry.inputs) == (state.round, self._inputs)]
         if same and same[0].answers != state.history:
             raise RefusedError(f"Round {state.round} is refused: this site has answered another version of it.")
@@ -92,7 +107,16 @@ class SiteFolder(StudyFolder):
         name = f"sent/{self.settings.name}-round{state.round}-{digest(content)[:8]}.json"
         now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
         kinds = [*dict.fromkeys(answer.parts.values())]
-        entry = Entry(time=now, by=by, round=state.round, kinds=kinds, bytes=len(content), file=name, answers=state.history, inputs=self._inputs)
+        entry = Entry(
+            time=now,
+            by=by,
+            round=state.round,
+            kinds=kinds,
+            bytes=len(content),
+            file=name,
+            answers=state.history,
+            inputs=self._inputs,
+        )
         try:
             (self.path / "sent").mkdir(exist_ok=True)
         except OSError as error:
@@ -129,7 +153,11 @@ class SiteFolder(StudyFolder):
             if site in without or answers.setdefault(site, answer) != answer:
                 raise InputError(f"{path} is a second bundle from {site!r}, or from a site to go without.")
         if absent := [site for site in state.sites if site not in answers and site not in without]:
-            advice = "Export this site's own first." if name in absent else "Add each one's bundle or, at every site, leave it out with `without=`."
+            advice = (
+                "Export this site's own first."
+                if name in absent
+                else "Add each one's bundle or, at every site, leave it out with `without=`."
+            )
             raise InputError(f"Round {state.round} has no bundle from {quoted(absent)}. {advice}")
         coordinator.advance(answers)
         self.keep(coordinator.state)

@@ -190,7 +190,7 @@ class _Stamp(msgspec.Struct):
 _Message = TypeVar("_Message", bound=Header)
 
 
-def encode(message: Record) -> bytes:
+def encode(message: msgspec.Struct) -> bytes:
     return msgspec.json.encode(message)
 
 

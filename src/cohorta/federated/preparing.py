@@ -7,7 +7,6 @@ from pathlib import Path
 import msgspec
 
 from cohorta.errors import InputError, OutputError, quoted
-from cohorta.federated.messages import KINDS
 from cohorta.federated.strategies import strategy_of
 from cohorta.federated.study import Study
 
@@ -39,15 +38,22 @@ exclude = []
 
 def prepare(path: Path, study: Study, address: str | None) -> None:
     """The folder appears whole or not at all, and only its owner can read it."""
-    if wrong := [site for site in study.sites if not re.fullmatch(r"\w[\w-]{0,59}", site) or site.lower() == "coordinator"]:
+    if wrong := [
+        site for site in study.sites if not re.fullmatch(r"\w[\w-]{0,59}", site) or site.lower() == "coordinator"
+    ]:
         raise InputError(f"A site's name is letters, digits, - and _, and not 'coordinator'. Change {quoted(wrong)}.")
     if path.exists():
         raise InputError(f"{path} exists already. A study needs a new folder.")
     needed = msgspec.json.encode(strategy_of(study).kinds).decode()
-    plan, files = msgspec.json.format(msgspec.json.encode(study)) + b"\n", {} if address is None else _keys(study, address)
+    plan, files = (
+        msgspec.json.format(msgspec.json.encode(study)) + b"\n",
+        {} if address is None else _keys(study, address),
+    )
     line = "" if address is None else f"address = {msgspec.json.encode(address).decode()}\n"
     for site in study.sites:
-        files[f"{site}/site.toml"] = _SITE_SETTINGS.format(name=site, address=line, needed=needed.replace(",", ", ")).encode()
+        files[f"{site}/site.toml"] = _SITE_SETTINGS.format(
+            name=site, address=line, needed=needed.replace(",", ", ")
+        ).encode()
     files |= {f"{name.split('/')[0]}/study.json": plan for name in files}
     try:
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".cohorta-") as draft:

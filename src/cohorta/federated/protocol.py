@@ -1,7 +1,8 @@
 """The two sides of a study, in bytes. A transport only carries those bytes, so all of them give the same result."""
 
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from cohorta.federated.private import private_stand_in
 from cohorta.federated.site import Site
 from cohorta.federated.strategies import strategy_of
 from cohorta.federated.study import Study
+from cohorta.table.values import label_key
 
 
 class Coordinator:
@@ -34,7 +36,7 @@ class Coordinator:
     def read(self, site: str, content: bytes, name: str) -> Answer:
         """One site's answer to this round, checked. `name` says in a refusal where it came from."""
         bundle = decode(content, Bundle, name)
-        try:
+        with _naming(name):
             require(bundle.study == self.study.fingerprint, "it is from another study, or other settings of this one")
             require(bundle.site == site, f"it is from {bundle.site!r}, not {site!r}")
             require(site in self.state.sites, f"{site!r} has no part in this round")
@@ -42,8 +44,6 @@ class Coordinator:
             require(bundle.answers == self.state.history, "its site saw other bundles in an earlier round")
             if bundle.content.silence is None:
                 self.strategy.check(bundle.content, self.state)
-        except RefusedError as error:
-            raise RefusedError(f"{name} is refused: {error}.") from None
         return bundle.content
 
     def advance(self, answers: Mapping[str, Answer | str]) -> None:
@@ -105,7 +105,24 @@ class Participant:
 
     def model(self, state: State) -> Any:
         """The site's own model; None for curves."""
-        return self.strategy.model(self.site, state)
+        if (
+            state.agreed is not None
+            and self.study.strategy in ("fedavg", "fedprox", "stratified")
+            and self.study.model != "VAEBGM"
+        ):
+            y, known = self.site.outcome(state.agreed.follow_up), set(map(label_key, state.agreed.follow_up))
+            if rare := [
+                cause
+                for cause, count in zip(y.causes, y.event_counts, strict=True)
+                if count and label_key(cause) not in known
+            ]:
+                warn(f"No site has five events of cause {quoted(rare)}, so it counts as censoring.")
+        with _naming("The study's result"):
+            return self.strategy.model(self.site, state)
+
+    def table(self, state: State) -> pd.DataFrame | None:
+        with _naming("The study's result"):
+            return self.strategy.table(state)
 
     def benefit(self, state: State) -> Benefit | None:
         """Whether joining helped, on rows that neither model saw. It stays at the site."""
@@ -137,6 +154,14 @@ class Participant:
         """The rows behind everything that leaves."""
         site = self.site[~self.strategy.kept_back(self.site)]
         return site if site.policy.epsilon is None else private_stand_in(site, self._folder)
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except RefusedError as error:
+        raise RefusedError(f"{name} is refused: {error}.") from None
 
 
 def _header(study: Study, round_: int) -> dict[str, Any]:

@@ -25,7 +25,12 @@ def contents(answer: Answer) -> Iterator[tuple[str, Lines]]:
     if answer.synthetic is not None:
         table = synthetic_table(answer)
         lines: Lines = [
-            (name, quoted(sorted(cells.dropna().unique()), _SHOWN_LABELS) if cells.dtype == object else f"{cells.min()} to {cells.max()}")
+            (
+                name,
+                quoted(sorted(cells.dropna().unique()), _SHOWN_LABELS)
+                if cells.dtype == object
+                else f"{cells.min()} to {cells.max()}",
+            )
             for name, cells in table.items()
         ]
         size = f"{counted(len(table), 'synthetic row')}, which imitate about {answer.synthetic.real_rows:,} real ones"
@@ -36,7 +41,8 @@ def contents(answer: Answer) -> Iterator[tuple[str, Lines]]:
     if answer.sums is not None and answer.sums.covariance:
         yield f"The covariances of {counted(len(answer.sums.covariance), 'term')}.", []
     for cause, score in ({} if answer.sums is None else answer.sums.scores).items():
-        yield f"For cause {cause!r}, a Cox likelihood with its gradient and Hessian over {counted(len(score.gradient), 'term')}.", []
+        terms = counted(len(score.gradient), "term")
+        yield f"For cause {cause!r}, a Cox likelihood with its gradient and Hessian over {terms}.", []
     if answer.counts is not None:
         lines = [(own.group, own.ending or "no event", " ".join(map(str, own.counts))) for own in answer.counts]
         yield "Counts of patients, by stretch of time:", [("group", "ending", "counts"), *lines]

@@ -7,9 +7,8 @@ import pandas as pd
 from msgspec.structs import replace
 
 from cohorta.federated.messages import SharedColumn, SyntheticRows, require
-from cohorta.federated.study import Study
+from cohorta.federated.site import as_labels
 from cohorta.table.frames import name_key
-from cohorta.table.values import clean_text
 
 MAX_ROWS = 20_000
 MAX_CELLS = 4_000_000
@@ -31,7 +30,7 @@ def unpack(rows: SyntheticRows) -> pd.DataFrame:
     """In natural form."""
     return pd.DataFrame(
         {
-            column.name: pd.Series(column.labels, dtype=object)
+            column.name: as_labels(pd.Series(column.labels, dtype=object))
             if column.kind == "category"
             else np.array(column.numbers, float)
             for column in rows.columns
@@ -58,7 +57,7 @@ def check_rows(rows: SyntheticRows, outcome: list[str]) -> None:
         kinds = [by_name[name].kind for name in outcome if name in by_name]
         require(kinds == ["number", "category"], "it lacks the outcome")
         time, event = (unpack(rows)[name] for name in outcome)
-        require((time >= 0).all() and clean_text(event).notna().all(), "an outcome is empty or negative")
+        require((time >= 0).all() and event.notna().all(), "an outcome is empty or negative")
 
 
 def under_names(tables: Iterable[pd.DataFrame], names: Iterable[str]) -> list[pd.DataFrame]:

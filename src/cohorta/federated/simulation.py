@@ -94,7 +94,7 @@ def _scores(study: Study, model: Any, split: Split, name: str, whole: Site) -> d
         y, times = scoring.outcome, scoring.times
         test = test.reindex(columns=whole.table.columns)  # The pooled model has columns that a site may lack.
         incidence, known, scores = model.predict_incidence(test, times), list(map(label_key, model.causes_)), []
-        for cause in np.flatnonzero(y.event_counts) + 1:
+        for cause in (np.flatnonzero(y.event_counts) + 1).tolist():
             own = known.index(key) if (key := label_key(y.causes[cause - 1])) in known else None
             risk, curves = np.zeros(len(y)), np.zeros((len(y), len(times)))
             if own is not None:

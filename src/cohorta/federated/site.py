@@ -150,7 +150,7 @@ def read_outcome(study: Study, table: pd.DataFrame, endings: Iterable[str] = ())
     """The `endings`, and those that the study names, are read as if the table had them too."""
     labels = [*endings, *(label for label in study.censored if label_key(label) != "none"), *study.causes]
     times = [name for name in (study.time, study.entry) if name in table]
-    frame = interpret(table[times]).assign(**{str(study.event): _labels(table[study.event])})
+    frame = interpret(table[times]).assign(**{str(study.event): as_labels(table[study.event])})
     copies = frame.iloc[[frame[times[0]].notna().argmax()] * len(labels)]
     frame = pd.concat([frame, copies.assign(**{str(study.event): labels})], ignore_index=True) if labels else frame
     entry = study.entry if study.entry in times else None
@@ -162,7 +162,7 @@ def natural_form(table: pd.DataFrame, kinds: Mapping[str, str]) -> pd.DataFrame:
     """The used columns: numbers as floats in their own unit, dates as days since 1970, and labels as text."""
     typed = interpret(table, [name for name in table if kinds[name] in ("number", "date")])
     columns = {
-        name: _labels(table[name])
+        name: as_labels(table[name])
         if kind == "category"
         else Column(name, "date" if kind == "date" else "number").read(typed[name], report=False)
         for name, kind in kinds.items()
@@ -171,7 +171,7 @@ def natural_form(table: pd.DataFrame, kinds: Mapping[str, str]) -> pd.DataFrame:
     return pd.DataFrame(columns, table.index)
 
 
-def _labels(cells: pd.Series) -> pd.Series:
+def as_labels(cells: pd.Series) -> pd.Series:
     text = clean_text(cells)
     text = text.str.removesuffix(".0") if getattr(cells.dtype, "categories", cells).dtype.kind == "f" else text
     return text.astype(object).where(text.notna(), None)

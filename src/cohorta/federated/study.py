@@ -8,7 +8,7 @@ from msgspec import Meta
 
 import cohorta
 from cohorta.errors import InputError, quoted
-from cohorta.federated.messages import Kind, Record, digest
+from cohorta.federated.messages import Kind, digest
 
 if TYPE_CHECKING:
     from cohorta.estimator import Estimator
@@ -83,7 +83,7 @@ class Study(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
         return model.configured(self.settings | own | changes)
 
 
-class Policy(Record, frozen=True):
+class Policy(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """One site's own settings. Nothing leaves unless its kind is in `allow`."""
 
     allow: list[Kind] = []

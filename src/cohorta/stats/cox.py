@@ -7,16 +7,23 @@ from cohorta.arrays import Floats, Ints
 from cohorta.stats.newton import Maximum, maximise
 from cohorta.stats.partial_likelihood import PartialLikelihood, RiskSets, add_up
 
+# The log partial likelihood, its gradient, and the information.
+CoxScore = tuple[float, Floats, Floats]
+
 
 def fit_cox(sets: RiskSets, terms: Floats, ridge: float = 0.0, start: Floats | None = None) -> Maximum:
     """Maximise the log partial likelihood minus ridge / 2 times the sum of squared coefficients."""
+    start = np.zeros(terms.shape[1]) if start is None else start
+    return maximise(lambda coef: with_ridge(cox_score(sets, terms, coef), coef, ridge), start)
 
-    def objective(coef: Floats) -> tuple[float, Floats, Floats]:
-        partial = PartialLikelihood(sets, terms @ coef)
-        information = partial.information(terms) + ridge * np.eye(len(coef))
-        return partial.value - ridge * float(coef @ coef) / 2, partial.martingale @ terms - ridge * coef, information
 
-    return maximise(objective, np.zeros(terms.shape[1]) if start is None else start)
+def cox_score(sets: RiskSets, terms: Floats, coef: Floats) -> CoxScore:
+    partial = PartialLikelihood(sets, terms @ coef)
+    return partial.value, partial.martingale @ terms, partial.information(terms)
+
+
+def with_ridge(score: CoxScore, coef: Floats, ridge: float) -> CoxScore:
+    return score[0] - ridge * float(coef @ coef) / 2, score[1] - ridge * coef, score[2] + ridge * np.eye(len(coef))
 
 
 def sandwich(covariance: Floats, scores: Floats, clusters: Ints) -> Floats:

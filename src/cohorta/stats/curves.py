@@ -115,7 +115,7 @@ def life_table(y: Any, breaks: Any, *, level: float = 0.95) -> pd.DataFrame:
     return actuarial_table(edges, events, censored, level)
 
 
-def actuarial_table(edges: Floats, events: Floats, censored: Floats, level: float = 0.95) -> pd.DataFrame:
+def actuarial_table(edges: Floats, events: Any, censored: Any, level: float = 0.95) -> pd.DataFrame:
     """`life_table` from the counts in each interval. Their last entries are for those who outlast the last edge."""
     entering, events, censored = reverse_cumsum(events + censored)[:-1], events[:-1], censored[:-1]
     at_risk = np.where(entering > 0, entering - censored / 2, np.nan)

@@ -2,6 +2,8 @@
 
 import logging
 import os
+import warnings
+from importlib import import_module
 from importlib.util import find_spec
 
 from cohorta.errors import InputError
@@ -11,4 +13,6 @@ if find_spec("flwr") is None:
 
 # Flower reads these when it is imported.
 os.environ.update(FLWR_TELEMETRY_ENABLED="0", FLWR_DISABLE_UPDATE_CHECK="1", FLWR_DATABASE=":flwr-in-memory:")
+with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # Its own dependencies' concern.
+    import_module("flwr")
 logging.getLogger("flwr").disabled = True

@@ -29,7 +29,9 @@ def new_key() -> ec.EllipticCurvePrivateKey:
 
 
 def private_pem(key: ec.EllipticCurvePrivateKey) -> bytes:
-    return key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    return key.private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
 
 
 def public_pem(key: ec.EllipticCurvePublicKey) -> bytes:
@@ -40,7 +42,11 @@ def read_key(path: Path) -> ec.EllipticCurvePrivateKey | ec.EllipticCurvePublicK
     """A .pub file holds a public key, and any other a private one."""
     try:
         content = path.read_bytes()
-        key = serialization.load_pem_public_key(content) if path.suffix == ".pub" else serialization.load_pem_private_key(content, None)
+        key = (
+            serialization.load_pem_public_key(content)
+            if path.suffix == ".pub"
+            else serialization.load_pem_private_key(content, None)
+        )
     except (OSError, ValueError, TypeError) as error:
         raise InputError(f"Cannot read the key {path}. Was the study prepared with --address?") from error
     if not isinstance(key, ec.EllipticCurvePrivateKey | ec.EllipticCurvePublicKey):

@@ -13,6 +13,7 @@ from typing import Any
 import uvicorn
 from flwr.app.message import remove_content_from_message
 from flwr.common.constant import HEARTBEAT_INTERVAL_INF, NOOP_ACCOUNT_NAME, NOOP_FLWR_AID, SUPERLINK_NODE_ID
+from flwr.server.superlink.linkstate.in_memory_linkstate import InMemoryLinkState
 from flwr.supercore.constant import NOOP_FEDERATION_ID, NodeStatus, TaskType
 from flwr.supercore.object_store import NoObjectInStoreError
 from flwr.superlink.main import create_app
@@ -36,25 +37,47 @@ class _Sent:
     reply: str | None = None
 
 
+class _PatientState(InMemoryLinkState):
+    """Flower drops a site that is busy and shuts out one that restarts. Here only the study's timeout loses a site."""
+
+    def activate_node(self, node_id: int, heartbeat_interval: float) -> bool:
+        with self.lock:
+            self.deactivate_node(node_id)
+            return super().activate_node(node_id, HEARTBEAT_INTERVAL_INF)
+
+
 class Link:
     def __init__(self, public_keys: Mapping[str, bytes]) -> None:
         superlink = create_app()
         superlink.state.enable_supernode_auth = True
-        self.app, self._state = FleetProxy(superlink, public_keys.values()), superlink.state.linkstate_factory.state()
+        factory = superlink.state.linkstate_factory
+        factory.state_instance = self._state = _PatientState(factory.federation_manager, factory.state().object_store)
+        self.app = FleetProxy(superlink, public_keys.values())
         self._nodes = {
-            site: self._state.create_node(NOOP_FLWR_AID, NOOP_ACCOUNT_NAME, key, 30) for site, key in public_keys.items()
+            site: self._state.create_node(NOOP_FLWR_AID, NOOP_ACCOUNT_NAME, key, 30)
+            for site, key in public_keys.items()
         }
         # The run has no code: sites never fetch any.
-        self._run = self._state.create_run(None, None, None, {}, NOOP_FEDERATION_ID, None, NOOP_FLWR_AID, TaskType.SERVER_APP)
-        self._task = self._state.get_run_info(run_ids=[self._run])[0].primary_task_id
+        self._run = self._state.create_run(
+            None, None, None, {}, NOOP_FEDERATION_ID, None, NOOP_FLWR_AID, TaskType.SERVER_APP
+        )
+        self._task = self._state.get_run_info(run_ids=[self._run])[0].primary_task_id or 0
         self._state.claim_task(self._task)
         self._state.activate_task(self._task)
 
     @contextmanager
     def serving(self, host: str, port: int, certificate: Path, key: Path) -> Iterator[None]:
         config = uvicorn.Config(
-            self.app, ssl_certfile=certificate, ssl_keyfile=key, lifespan="off", ws="none", log_config=None,
-            log_level="critical", server_header=False, proxy_headers=False, timeout_graceful_shutdown=2,
+            self.app,
+            ssl_certfile=certificate,
+            ssl_keyfile=key,
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            log_level="critical",
+            server_header=False,
+            proxy_headers=False,
+            timeout_graceful_shutdown=2,
         )
         try:
             config.load()
@@ -100,10 +123,10 @@ class Link:
             return
         if site in sent:
             self._forget(sent[site])
-        # Only the study's timeout says that a site is lost, so Flower should never say so.
-        self._state.acknowledge_node_heartbeat(node.node_id, HEARTBEAT_INTERVAL_INF)
         # The random group makes the message's identifier, which a reply must name, unknown to other sites.
-        message, tree, objects = parcels.wrap(content, self._run, SUPERLINK_NODE_ID, node.node_id, _LIFE_SECONDS, secrets.token_hex())
+        message, tree, objects = parcels.wrap(
+            content, self._run, SUPERLINK_NODE_ID, node.node_id, _LIFE_SECONDS, secrets.token_hex()
+        )
         store = self._state.object_store
         for name in store.preregister(self._run, tree):
             store.put(name, objects[name])

@@ -59,7 +59,9 @@ def serve(
             except (httpx.HTTPError, ConnectionError) as error:
                 _raise_if_final(error, address, connected=node is not None)
                 if time.monotonic() - seen > patience:
-                    raise FitError(f"The coordinator at {address} has not answered for {patience:g} seconds.") from error
+                    raise FitError(
+                        f"The coordinator at {address} has not answered for {patience:g} seconds."
+                    ) from error
                 node = None
                 time.sleep(_RETRY_SECONDS)
 
@@ -77,7 +79,9 @@ def _receive(client: FleetHttpClient, node: Node) -> tuple[Any, bytes] | None:
     metadata = pulled.messages_list[0].metadata
 
     def fetch(name: str) -> bytes:
-        return client.PullObject(message_pb2.PullObjectRequest(node=node, run_id=metadata.run_id, object_id=name)).object_content
+        return client.PullObject(
+            message_pb2.PullObjectRequest(node=node, run_id=metadata.run_id, object_id=name)
+        ).object_content
 
     try:
         content = parcels.unwrap(pulled.message_object_trees[0], fetch)
@@ -91,11 +95,17 @@ def _send(client: FleetHttpClient, node: Node, asked: Any, content: bytes) -> No
         content, asked.run_id, node.node_id, SUPERLINK_NODE_ID, _REPLY_LIFE_SECONDS, asked.group_id, asked.message_id
     )
     shell = message_to_proto(remove_content_from_message(message))
-    pushed = client.PushMessages(fleet_pb2.PushMessagesRequest(node=node, messages_list=[shell], message_object_trees=[tree]))
+    pushed = client.PushMessages(
+        fleet_pb2.PushMessagesRequest(node=node, messages_list=[shell], message_object_trees=[tree])
+    )
     for name in set(pushed.objects_to_push) & objects.keys():
         client.PushObject(
             message_pb2.PushObjectRequest(
-                node=node, run_id=asked.run_id, session_id=pushed.session_id, object_id=name, object_content=objects[name]
+                node=node,
+                run_id=asked.run_id,
+                session_id=pushed.session_id,
+                object_id=name,
+                object_content=objects[name],
             )
         )
 

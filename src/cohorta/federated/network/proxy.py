@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from cohorta.federated.messages import MAX_BYTES
 
-_CALLS = ("activate-node", "deactivate-node", "pull-messages", "push-messages", "pull-object", "push-object")
+_CALLS = ("activate-node", "pull-messages", "push-messages", "pull-object", "push-object")
 _PATHS = {f"/v1/fleet/{call}".encode() for call in _CALLS}
 _MAX_OTHER_BYTES = 2**16
 

@@ -20,11 +20,14 @@ def coordinate(path: Path, listen: str | None, timeout: float, say: Callable[[st
     folder = StudyFolder(path)
     coordinator = folder.coordinator()
     public = {site: keys.read_key(path / "sites" / f"{site}.pub") for site in folder.study.sites}
-    link = Link({site: keys.public_pem(key) for site, key in public.items() if isinstance(key, ec.EllipticCurvePublicKey)})
+    link = Link(
+        {site: keys.public_pem(key) for site, key in public.items() if isinstance(key, ec.EllipticCurvePublicKey)}
+    )
     host, port = keys.split_address(listen or read_settings(path / "coordinator.toml", CoordinatorSettings).listen)
     lost: set[str] = set()
     with link.serving(host, port, path / "coordinator.crt", path / "coordinator.key"):
-        say(f"{'Resuming at' if coordinator.state.round > 1 else 'Starting'} round {coordinator.state.round}, on {host}:{port}.")
+        start = coordinator.state.round
+        say(f"{'Resuming at' if start > 1 else 'Starting'} round {start}, on {host}:{port}.")
         while not (state := coordinator.state).finished:
             answers: dict[str, Answer | str] = {}
             for site, reply in link.exchange({site: coordinator.request(site) for site in state.sites}, timeout):
@@ -46,7 +49,9 @@ def join(folder: SiteFolder, patience: float) -> State:
     from cohorta.federated.network.node import serve
 
     if folder.settings.address is None:
-        raise InputError(f"{folder.path / 'site.toml'} has no address. Use `cohorta federate export` for a study by files.")
+        raise InputError(
+            f"{folder.path / 'site.toml'} has no address. Use `cohorta federate export` for a study by files."
+        )
     key, final = keys.read_key(folder.path / "site.key"), []
     keys.split_address(folder.settings.address)
 

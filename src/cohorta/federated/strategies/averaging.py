@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace as changed
 from typing import Any
 
+import jax
 import joblib
 import numpy as np
 from msgspec.structs import replace
@@ -118,7 +119,7 @@ class Averaging(AgreeingStrategy):
                 (np.abs(vector := _as_vector(content)) < _MAX_WEIGHT).all(),
                 f"network {index} has weights that are huge or not finite",
             )
-            networks.append(layout.rebuild(vector, fixed))
+            networks.append(layout.rebuild(vector, jax.tree.map(np.array, fixed)))
         return networks
 
 

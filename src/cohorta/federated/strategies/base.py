@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from cohorta.arrays import Bools
 from cohorta.federated.agreement import agree, check_summary
 from cohorta.federated.cohorts import Agreed
-from cohorta.federated.messages import KINDS, Answer, State, Summary, require
+from cohorta.federated.messages import KINDS, Answer, RefusedError, State, Summary, require
 from cohorta.federated.site import Site
 from cohorta.federated.study import Study
 
@@ -102,8 +102,9 @@ class AgreeingStrategy(Strategy):
 
     def agreed(self, state: State) -> Agreed:
         if state.agreed is None:
-            raise ValueError("The sites have not agreed on columns.")
+            raise RefusedError("it has no agreed columns")
         if self._agreed is None or self._agreed.summary != state.agreed:
+            check_summary(state.agreed, self.study)
             self._agreed = Agreed(self.study, state.agreed)
         return self._agreed
 

@@ -35,6 +35,7 @@ class PooledCounts(AgreeingStrategy):
     def table(self, state: State) -> pd.DataFrame:
         """`life_table`'s columns for each group, and the incidence of each cause if there are several."""
         tables, edges = [], np.array(state.grid)
+        require(state.counts and len(edges) > 1, "it has no counts")
         require(all(len(counts) == len(edges) for *_, counts in state.counts), "its counts have the wrong shape")
         for group in dict.fromkeys(group for group, *_ in state.counts):
             own = {ending: np.array(counts) for name, ending, counts in state.counts if name == group}
@@ -53,7 +54,7 @@ class PooledCounts(AgreeingStrategy):
         if not 0 < len(self._groups(state)) <= _MAX_GROUPS:
             raise InputError(f"`by=` needs 1 to {_MAX_GROUPS} groups of at least five patients at some site.")
         end = float(np.quantile(self.agreed(state).table[self.study.time], 0.98))
-        ticks = MaxNLocator(20).tick_values(0, max(end, 1e-9))
+        ticks = np.array(MaxNLocator(20).tick_values(0, max(end, 1e-9)))
         grid = np.unique(np.append(0, self.study.times or np.round(ticks[(ticks > 0) & (ticks <= end)], 12)))
         if len(grid) < 2:
             raise InputError("The follow-up is too short for a curve.")
@@ -88,7 +89,7 @@ class PooledCounts(AgreeingStrategy):
         if left:
             warn(
                 f"Site {site.name!r} keeps {counted(left, 'row')} out of the curves: their group is unknown, or has "
-                "one to four patients or events of a cause. `small_counts=True` includes small groups."
+                "one to four patients or events of a cause. Its setting small_counts includes those."
             )
         return Answer(counts=sent) if sent else Answer(silence="declined")
 

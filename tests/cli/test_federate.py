@@ -1,0 +1,81 @@
+import json
+from pathlib import Path
+
+import pandas as pd
+
+import cohorta as co
+from tests.federated.sites import dealt, shuffled
+
+STUDY = "--time time --event event"
+
+
+def _sites(*sizes):
+    for name, table in dealt(shuffled("gbsg2"), *sizes).items():
+        table.to_csv(f"{name}.csv", index=False)
+
+
+def _allow(kind):
+    for path in Path().glob("study/*/site.toml"):
+        path.write_text(path.read_text().replace("\nallow = []", f'\nallow = ["{kind}"]'))
+
+
+def test_two_hospitals_exchange_one_bundle_each(run):
+    _sites(600, 86)
+    assert run(f"federate prepare study --sites north,east {STUDY} --set members=2").status == 0
+    refused = run("federate export study/east east.csv")
+    assert (refused.status, "needs 'synthetic rows' to leave" in refused.err) == (2, True)
+    assert not Path("study/east/sent").exists()
+
+    _allow("synthetic rows")
+    assert "340 synthetic rows, which imitate about 85 real ones" in run("federate export study/east east.csv").out
+    assert run("federate export study/north north.csv").status == 0
+    (bundle,) = Path("study/north/sent").iterdir()
+    assert run(f"federate show {bundle} --rows rows.csv").status == 0
+    assert pd.read_csv("rows.csv").shape == (2400, 10)
+    assert json.loads(Path("study/north/sent.jsonl").read_text())["kinds"] == ["synthetic rows"]
+
+    assert "no bundle from 'north'" in run("federate import study/east east.csv").err
+    assert "rows.csv is refused" in run("federate import study/east east.csv rows.csv").err
+    assert "Did joining help this site?" in run(f"federate import study/east east.csv {bundle}").out
+    assert pd.read_csv("study/east/benefit.csv")["rows"].item() == 86
+    assert len(run("predict study/east/model.cohorta east.csv --times 365").out.splitlines()) == 87
+
+
+def test_curves_by_files_take_two_rounds(run):
+    _sites(400, 286)
+    run(f"federate prepare study --sites north,east {STUDY} --model curves --times 700,1400")
+    _allow("summaries")
+    for round_ in (1, 2):
+        for name in ("north", "east"):
+            assert run(f"federate export study/{name} {name}.csv").status == 0
+        bundles = " ".join(map(str, Path().glob(f"study/*/sent/*round{round_}*")))
+        for name in ("north", "east"):
+            assert run(f"federate import study/{name} {name}.csv {bundles}").status == 0
+    expected = co.life_table(shuffled("gbsg2")[["time", "event"]], [700, 1400])
+    pd.testing.assert_frame_equal(pd.read_csv("study/east/result.csv"), expected, check_dtype=False)
+
+
+def test_simulate_reports_each_strategy_beside_isolated_and_pooled(run):
+    shuffled("gbsg2").assign(hospital=["large"] * 620 + ["small"] * 66).to_csv("all.csv", index=False)
+    done = run(f"federate simulate all.csv --site hospital {STUDY} --model cox --out scores.csv")
+    assert done.status == 0
+    scores = pd.read_csv("scores.csv").set_index(["site", "strategy"])
+    assert list(scores.loc["small"].index) == ["isolated", "stratified", "pooled"]
+    assert scores.loc[("small", "stratified"), "c"] > scores.loc[("small", "isolated"), "c"]
+    assert "Say how to split" in run(f"federate simulate all.csv {STUDY}").err
+
+
+def test_prepare_never_overwrites_and_names_stay_names(run):
+    assert "letters, digits" in run(f"federate prepare study --sites ../up,east {STUDY}").err
+    assert "a host and a port" in run(f"federate prepare study --sites a,b {STUDY} --address https://x").err
+    assert not list(Path().iterdir())
+    assert run(f"federate prepare study --sites a,b {STUDY} --address 127.0.0.1:8443").status == 0
+    assert Path("study/a/site.key").stat().st_mode & 0o077 == 0
+    assert "exists already" in run(f"federate prepare study --sites a,b {STUDY}").err
+
+
+def test_a_mistyped_setting_is_named(run):
+    _sites(400, 286)
+    run(f"federate prepare study --sites north,east {STUDY}")
+    Path("study/east/site.toml").write_text('name = "east"\nepsilom = 3')
+    assert "unknown field `epsilom`" in run("federate export study/east east.csv").err

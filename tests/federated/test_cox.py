@@ -1,0 +1,113 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import cohorta as co
+from cohorta.federated.in_process import make_study, open_sites
+from cohorta.federated.protocol import Coordinator, Participant
+from tests.federated.sites import OUTCOME, dealt, shuffled
+from tests.reference import path_of
+
+
+def pooled(sites, entry=None, **settings):
+    table = pd.concat([own.assign(site=name) for name, own in sites.items()], ignore_index=True)
+    y = co.outcome(table, "time", "event", entry=entry)
+    X = table.drop(columns=["time", "event", "id", entry], errors="ignore")
+    return co.CoxPH(strata="site", **settings).fit(X, y), X
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"ties": "breslow"}, {"reference": {"tgrade": "III"}, "interactions": ["age:horTh"]}]
+)
+def test_it_is_the_pooled_stratified_fit(settings):
+    sites = dealt(shuffled("gbsg2"), 400, 200, 86)
+    run, (expected, X) = co.federate(sites, co.CoxPH(**settings), **OUTCOME), pooled(sites, **settings)
+    for found in (run.table, run.models["south"].summary()):
+        pd.testing.assert_frame_equal(found, expected.summary(), rtol=1e-8, atol=1e-10)
+    likelihoods = ["log_likelihood", "null_log_likelihood"]
+    np.testing.assert_allclose(run.models["east"].statistics_[likelihoods], expected.statistics_[likelihoods], 1e-12)
+    own = run.models["south"].predict_survival(sites["south"], [365, 1500])
+    np.testing.assert_allclose(own, expected.predict_survival(X[X["site"] == "south"], [365, 1500]), 1e-8)
+
+
+def test_with_competing_causes_and_complete_rows():
+    sites = dealt(shuffled("mgus2"), 700, 450, 234)
+    run = co.federate(sites, co.CoxPH(missing="complete"), **OUTCOME)
+    with pytest.warns(co.CohortaWarning, match="Left out 46 rows"):
+        expected, _ = pooled(sites, missing="complete")
+    pd.testing.assert_frame_equal(run.table, expected.summary(), rtol=1e-8, atol=1e-10)
+
+
+def test_with_periods_of_follow_up():
+    table = co.read_table(path_of("heart")).rename(columns={"stop": "time"})
+    sites = {"north": table[table["id"] % 2 == 0], "south": table[table["id"] % 2 == 1]}
+    run = co.federate(sites, co.CoxPH(), entry="start", small_counts=True, **OUTCOME)
+    pd.testing.assert_frame_equal(run.table, pooled(sites, "start")[0].summary(), rtol=1e-8, atol=1e-10)
+
+
+def test_rows_that_a_sum_would_single_out_stay_at_their_site():
+    sites = dealt(shuffled("gbsg2").assign(flag=lambda table: 1 * (table.index % 4 == 0)), 400, 200, 86)
+    south = sites["south"] = sites["south"].assign(flag=0).replace({"tgrade": {"I": "II"}})
+    south.loc[south.index[:2], "tgrade"], south.loc[south.index[2], "flag"] = "I", 1
+    with pytest.warns(co.CohortaWarning, match="'south' keeps 3 rows out"):
+        run = co.federate(sites, co.CoxPH(), **OUTCOME)
+    pd.testing.assert_frame_equal(run.table, pooled(sites | {"south": south[3:]})[0].summary(), rtol=1e-8)
+    everything = co.federate(sites, co.CoxPH(), small_counts=True, **OUTCOME)
+    pd.testing.assert_frame_equal(everything.table, pooled(sites)[0].summary(), rtol=1e-8)
+
+
+def test_a_site_with_under_five_events_sends_no_score():
+    sites = dealt(shuffled("gbsg2"), 400, 200, 86)
+    sites["south"]["event"] = 1 * (np.arange(86) < 4)
+    with pytest.warns(co.CohortaWarning, match="fewer than five events"):
+        run = co.federate(sites, co.CoxPH(), **OUTCOME)
+    del sites["south"]
+    pd.testing.assert_frame_equal(run.table, pooled(sites)[0].summary(), rtol=1e-8)
+
+
+def test_a_column_that_is_constant_within_sites_is_dropped_by_name():
+    sites = {name: own.assign(beds=100 * len(name)) for name, own in dealt(shuffled("gbsg2"), 400, 286).items()}
+    with pytest.warns(co.CohortaWarning, match="Dropped from the regression: 'beds'"):
+        run = co.federate(sites, co.CoxPH(), **OUTCOME)
+    expected, _ = pooled({name: own.drop(columns="beds") for name, own in sites.items()})
+    pd.testing.assert_frame_equal(run.table, expected.summary(), rtol=1e-8)
+
+
+def test_a_column_that_a_site_lacks_is_filled_from_the_other_covariates():
+    # Only x matters, and z follows it closely. Filling x with its mean would hand its effect to z.
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=6000)
+    table = pd.DataFrame(
+        {"x": x, "z": x + rng.normal(0, 0.5, 6000), "time": rng.exponential(np.exp(-0.5 * x)), "event": 1}
+    )
+    sites = {"north": table[:3000], "south": table[3000:].drop(columns="x")}
+    with pytest.warns(co.CohortaWarning, match="'x' is absent at 'south'|filled once"):
+        run = co.federate(sites, co.CoxPH(), **OUTCOME)
+    np.testing.assert_allclose(run.table["coef"], [0.5, 0], atol=0.07)
+    assert run.models["south"].required_columns_ == ["z"]
+    assert np.corrcoef(run.models["south"].predict_log_hazard(sites["south"]), sites["south"]["z"])[0, 1] > 0.999
+
+
+def test_a_site_lost_midway_leaves_the_fit_of_the_others():
+    sites = dealt(shuffled("gbsg2"), 400, 200, 86)
+    study = make_study(list(sites), co.CoxPH(), None, 0, **OUTCOME)
+    parts, coordinator = {site.name: Participant(site) for site in open_sites(sites, study, {}, {})}, Coordinator(study)
+    while not (state := coordinator.state).finished:
+        asked = [name for name in state.sites if name != "east" or state.round < 4]
+        coordinator.advance({n: coordinator.read(n, parts[n].answer(coordinator.request(n)), n) for n in asked})
+    assert state.notes == ["Site 'east' did not answer in round 4."]
+    del sites["east"]
+    pd.testing.assert_frame_equal(coordinator.table(), pooled(sites)[0].summary(), rtol=1e-8)
+
+
+def test_a_site_learns_that_joining_helped_or_hurt():
+    rng = np.random.default_rng(0)
+
+    def site(rows, sign):
+        x = rng.normal(size=(rows, 24))
+        time = rng.exponential(np.exp(-sign * x.sum(axis=1) / 3))
+        return pd.DataFrame(x).add_prefix("x").assign(time=time, event=1)
+
+    run = co.federate({"large": site(3000, 1), "small": site(60, 1), "other": site(200, -1)}, co.CoxPH(), **OUTCOME)
+    assert run.benefit["verdict"][["small", "other"]].tolist() == ["helped", "hurt"]
+    assert run.benefit["rows"].tolist() == [600, 60, 200]

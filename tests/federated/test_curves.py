@@ -1,0 +1,52 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import cohorta as co
+from cohorta.federated.messages import EventCounts
+from cohorta.federated.strategies.curves import merged_starts, spread_counts
+from tests.federated.sites import OUTCOME, dealt, shuffled
+
+
+@given(st.lists(st.integers(0, 7), min_size=1, max_size=30).filter(lambda counts: sum(counts) >= 5))
+def test_no_run_of_intervals_holds_one_to_four_events(counts):
+    starts = merged_starts(np.array(counts), 5)
+    runs = np.add.reduceat(counts, starts)
+    assert starts[0] == 0
+    assert (np.diff([*starts, len(counts)]) > 0).all()
+    assert ((runs == 0) | (runs >= 5)).all()
+    if not any(0 < count < 5 for count in counts):
+        assert runs.tolist() == counts
+
+
+def test_a_merged_run_is_shared_out_as_the_other_sites_events_are():
+    fine = EventCounts(group="all", ending="1", starts=[0, 1], counts=[30, 10])
+    merged = EventCounts(group="all", ending="1", starts=[0], counts=[8])
+    np.testing.assert_allclose(spread_counts([fine, merged], np.array([0.0, 1, 2])), [36, 12, 0])
+
+
+def test_with_nothing_to_merge_it_is_the_pooled_life_table():
+    table, times = shuffled("gbsg2"), [700, 1400]
+    run = co.federate(dealt(table, 400, 286), "curves", times=times, by="horTh", **OUTCOME)
+    for group, own in table.groupby("horTh"):
+        found = run.table[run.table["group"] == group].drop(columns="group").reset_index(drop=True)
+        pd.testing.assert_frame_equal(found, co.life_table(own[["time", "event"]], times), check_dtype=False)
+
+
+def test_many_small_sites_still_give_each_cause_its_incidence():
+    table = shuffled("mgus2")[["time", "event"]]
+    run = co.federate({str(i): table[i::6] for i in range(6)}, "curves", **OUTCOME)
+    found = run.table[run.table["end"] <= 200]
+    for cause in (1, 2):
+        exact = co.aalen_johansen(table, cause=cause).asof(found["end"].to_numpy() - 0.5)
+        assert (np.abs(found[f"incidence of {cause}"].to_numpy() - exact["incidence"]) < exact["se"]).all()
+    np.testing.assert_allclose(found[["survival", "incidence of 1", "incidence of 2"]].sum(axis=1), 1)
+
+
+def test_a_site_with_three_events_is_named_and_left_out():
+    sites = dealt(shuffled("gbsg2"), 400, 200, 86)
+    sites["south"]["event"] = 1 * (sites["south"]["time"].rank(method="first") <= 3)
+    with pytest.warns(co.CohortaWarning, match="Site 'south' (keeps 86 rows|sent nothing)"):
+        assert co.federate(sites, "curves", **OUTCOME).table["entering"][0] == pytest.approx(600)
