@@ -24,7 +24,8 @@ def test_no_run_of_intervals_holds_one_to_four_events(counts):
 def test_a_merged_run_is_shared_out_as_the_other_sites_events_are():
     fine = EventCounts(group="all", ending="1", starts=[0, 1], counts=[30, 10])
     merged = EventCounts(group="all", ending="1", starts=[0], counts=[8])
-    np.testing.assert_allclose(spread_counts([fine, merged], np.array([0.0, 1, 2])), [36, 12, 0])
+    # Smoothing gives the first interval (3a + b) / 4 of the 48 events, so a = 30 + 8 (2a + 48) / 192.
+    np.testing.assert_allclose(spread_counts([fine, merged], np.array([0.0, 1, 2])), [384 / 11, 144 / 11, 0])
 
 
 def test_with_nothing_to_merge_it_is_the_pooled_life_table():

@@ -27,7 +27,7 @@ class Federation:
     Attributes:
         models: each site's own fitted model, by name. It is fitted when first asked for.
         table: the Cox coefficients or the curves, which all sites share; otherwise None.
-        rounds: by round, the sites that answered, the seconds, and the bytes to and from all sites.
+        rounds: by round, the sites that answered, the seconds, and the bytes to and from all sites; then the result.
         notes: what the sites were told of each other, such as a column that one lacks.
     """
 
@@ -43,6 +43,8 @@ class Federation:
             )
             sizes = (sum(map(len, own.values())) for own in (requests, replies))
             rounds.append((round_, len(coordinator.state.sites), clock.perf_counter() - start, *sizes))
+        results = sum(len(coordinator.request(name)) for name in study.sites)
+        rounds.append(("result", len(study.sites), 0.0, results, 0))
         self._coordinator, self.notes, self.table = coordinator, coordinator.state.notes, coordinator.table()
         self.rounds = pd.DataFrame(rounds, columns=["round", "sites", "seconds", "bytes_to_sites", "bytes_from_sites"])
         self.models: Mapping[str, Any] = {} if study.model == "curves" else _Models(self)

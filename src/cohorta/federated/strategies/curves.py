@@ -142,12 +142,17 @@ def merged_starts(counts: Ints, least: int) -> Ints:
 
 
 def spread_counts(sent: list[EventCounts], grid: Floats) -> Floats:
-    """The count in each interval, and past the last. A merged run is shared out as all sites' events are (Turnbull)."""
-    totals = np.append(np.diff(grid), 1.0)
+    """The count in each interval, and past the last. A merged run is shared out as all sites' events are.
+
+    This is Turnbull's iteration. Smoothing the rates in each pass keeps it from heaping events on a few intervals.
+    """
     runs = [(np.searchsorted(own.starts, np.arange(len(grid)), "right") - 1, np.array(own.counts)) for own in sent]
-    if sent and sent[0].ending is not None:
-        totals[-1] = 0
-    for _ in range(200):
-        shares = (totals / np.maximum(np.bincount(run, totals), 1e-300)[run] * counts[run] for run, counts in runs)
-        totals = sum(shares, np.zeros(len(grid)))
+    if all(own.ending is None for own in sent):
+        return sum((np.bincount(own.starts, own.counts, len(grid)) for own in sent), np.zeros(len(grid)))
+    widths = np.diff(grid)
+    totals = np.append(widths, 0)
+    for _ in range(50):
+        rates = np.convolve(np.pad(totals[:-1] / widths, 1, "edge"), [1, 2, 1], "valid")
+        shape = np.append(rates * widths, 0)
+        totals = sum(shape / np.maximum(np.bincount(run, shape), 1e-300)[run] * counts[run] for run, counts in runs)
     return totals
