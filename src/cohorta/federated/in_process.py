@@ -33,7 +33,8 @@ class Federation:
 
     def __init__(self, study: Study, sites: list[Site]) -> None:
         self._participants = {site.name: Participant(site) for site in sites}
-        coordinator, rounds = Coordinator(study), []
+        coordinator = Coordinator(study)
+        rounds: list[tuple[Any, ...]] = []
         while not coordinator.state.finished:
             start, round_ = clock.perf_counter(), coordinator.state.round
             requests = {name: coordinator.request(name) for name in coordinator.state.sites}

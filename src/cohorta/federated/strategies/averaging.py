@@ -13,11 +13,12 @@ import jax
 import joblib
 import numpy as np
 from msgspec.structs import replace
+from pandas.util import hash_pandas_object
 
 from cohorta.arrays import Bools, Floats
 from cohorta.errors import FitError
 from cohorta.federated.messages import Answer, Averages, State, Weights, require
-from cohorta.federated.site import Site
+from cohorta.federated.site import FOLDS, Site
 from cohorta.federated.strategies.base import AgreeingStrategy
 from cohorta.federated.strategies.networks import GeneratorNetworks, Networks, SurvivalNetworks, Task
 from cohorta.neural.flat import Layout
@@ -39,7 +40,9 @@ class Averaging(AgreeingStrategy):
         return self.study.rounds + 2
 
     def kept_back(self, site: Site) -> Bools:
-        return (site.folds() == 0) & self.study.check
+        """Under an epsilon, one row must not decide which others are trained on, so each goes by its own hash."""
+        fold = site.folds() if site.policy.epsilon is None else hash_pandas_object(site.table, index=False) % FOLDS
+        return np.asarray(fold == 0) & self.study.check
 
     def request(self, state: State, site: str) -> State:
         if state.averages is None:

@@ -148,11 +148,11 @@ def spread_counts(sent: list[EventCounts], grid: Floats) -> Floats:
     """
     runs = [(np.searchsorted(own.starts, np.arange(len(grid)), "right") - 1, np.array(own.counts)) for own in sent]
     if all(own.ending is None for own in sent):
-        return sum((np.bincount(own.starts, own.counts, len(grid)) for own in sent), np.zeros(len(grid)))
+        return np.sum([np.zeros(len(grid)), *(np.bincount(own.starts, own.counts, len(grid)) for own in sent)], axis=0)
     widths = np.diff(grid)
     totals = np.append(widths, 0)
     for _ in range(50):
         rates = np.convolve(np.pad(totals[:-1] / widths, 1, "edge"), [1, 2, 1], "valid")
         shape = np.append(rates * widths, 0)
-        totals = sum(shape / np.maximum(np.bincount(run, shape), 1e-300)[run] * counts[run] for run, counts in runs)
+        totals = np.sum([shape / np.maximum(np.bincount(run, shape), 1e-300)[run] * own[run] for run, own in runs], 0)
     return totals
