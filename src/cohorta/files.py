@@ -4,13 +4,30 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import contextmanager, suppress
+from pathlib import Path, PurePath
 from typing import BinaryIO
 
 from cohorta.errors import InputError, OutputError
 
 PathLike = str | os.PathLike[str]
+
+STANDARD_INPUT = Path("-")
+
+_ONLY_READ = (
+    ".xls",
+    ".xlsm",
+    ".xlsb",
+    ".ods",
+    ".sav",
+    ".zsav",
+    ".por",
+    ".dta",
+    ".sas7bdat",
+    ".sas7bcat",
+    ".xpt",
+    ".zst",
+)
 
 
 @contextmanager
@@ -41,10 +58,31 @@ def check_outputs(outputs: list[Path | None], inputs: list[Path]) -> None:
     """Refuse, before any work, an output that has no folder or would replace an input or another output."""
     taken = [path.resolve() for path in inputs]
     for path in filter(None, outputs):
-        if path.resolve() in taken or (path.exists() and any(p.exists() and path.samefile(p) for p in inputs)):
+        if path == STANDARD_INPUT:
+            raise InputError("An output needs a file's name, and - is none.")
+        if path.resolve() in taken or any(is_same_file(path, other) for other in inputs):
             raise InputError(f"{path} is already read or written by this command. Choose another output name.")
         if path.is_dir():
             raise OutputError(f"Cannot write {path}: it is a folder.")
         if not path.parent.is_dir():
             raise OutputError(f"Cannot write {path}: the folder {path.parent} does not exist.")
+        if not os.access(path if path.exists() else path.parent, os.W_OK):
+            raise OutputError(f"Cannot write {path}: permission denied.")
+        check_writable_format(path)
         taken.append(path.resolve())
+
+
+def is_same_file(path: Path, other: Path) -> bool:
+    """Whether both exist and are one file, under any names. `other` may be standard input."""
+    with suppress(OSError):
+        return path.is_file() and os.path.samestat(
+            path.stat(), os.fstat(0) if other == STANDARD_INPUT else other.stat()
+        )
+    return False
+
+
+def check_writable_format(path: PurePath) -> None:
+    if path.suffix.lower() in _ONLY_READ:
+        raise InputError(
+            f"cohorta reads {path.suffix} files but does not write them. Tables go to .csv, .xlsx or .parquet."
+        )

@@ -72,11 +72,17 @@ def load(path: PathLike, import_model: Callable[[str], object]) -> Any:
         raise ModelFileError(f"{path} is not a cohorta model file, or it is damaged or cut short.") from error
 
 
+def fingerprint(value: Any) -> str:
+    """A digest of anything that `save` can write, the same in every process."""
+    arrays: dict[str, np.ndarray] = {}
+    return _digest(json.dumps(_pack(value, arrays)), arrays)
+
+
 def _digest(document: str, arrays: dict[str, np.ndarray]) -> str:
     digest = hashlib.sha256(document.encode())
     for name, array in sorted(arrays.items()):
         digest.update(f"{name} {array.dtype.name} {array.shape}".encode())
-        digest.update(array.tobytes())
+        digest.update(array.reshape(-1).view(np.uint8).data)
     return digest.hexdigest()
 
 

@@ -1,10 +1,15 @@
 """The `cohorta` command. It parses, calls the library and prints; a command imports what it needs when it runs."""
 
+import errno
 import os
+import signal
 import sys
+import threading
 import warnings
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
+from typing import Any
 
 import cyclopts
 import platformdirs
@@ -18,11 +23,14 @@ from cohorta.cli.demo import demo
 from cohorta.cli.explain import explain
 from cohorta.cli.federate import federate
 from cohorta.cli.fit import fit
+from cohorta.cli.inspect import inspect
 from cohorta.cli.predict import predict
 from cohorta.cli.subgroups import subgroups
 from cohorta.cli.synthesize import synthesize
 from cohorta.cli.validate import validate
-from cohorta.errors import CohortaError, CohortaWarning, FitError, ModelFileError, OutputError
+from cohorta.errors import CohortaError, CohortaWarning, FitError, InputError, ModelFileError, OutputError
+from cohorta.files import is_same_file
+from cohorta.resume import resuming
 
 _BAD_INPUT = 2
 _EXIT_CODES: dict[type, int] = {ModelFileError: 3, OutputError: 4, FitError: 5}
@@ -35,7 +43,19 @@ app = cyclopts.App(
     default_parameter=cyclopts.Parameter(negative=(), show_default=False),
     result_action="return_value",
 )
-for place, command in enumerate((fit, predict, explain, validate, subgroups, curves, compare, synthesize, audit)):
+_COMMANDS: tuple[Callable[..., Any], ...] = (
+    inspect,
+    fit,
+    predict,
+    explain,
+    validate,
+    subgroups,
+    curves,
+    compare,
+    synthesize,
+    audit,
+)
+for place, command in enumerate(_COMMANDS):
     app.command(command, sort_key=place)
 app.command(federate)
 app.command(demo, sort_key=99)
@@ -45,10 +65,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status."""
     _keep_compiled_code()
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _stopping_gently():
             warnings.simplefilter("always", CohortaWarning)
             warnings.showwarning = console.note_printer()
-            status = app(arguments, exit_on_error=False, print_error=False)
+            status = _run(arguments)
             sys.stdout.flush()
     except (CohortaError, cyclopts.CycloptsError) as error:
         console.error(str(error))
@@ -57,12 +77,49 @@ def main(arguments: Sequence[str] | None = None) -> int:
         console.error("There is not enough memory for this job. Use fewer rows, columns or times.")
         return _EXIT_CODES[FitError]
     except BrokenPipeError:  # The reader, such as `head`, has all it wants.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_output()
         return 0
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        console.error(f"Cannot write the output: {error.strerror}.")
+        _discard_output()
+        return _EXIT_CODES[OutputError]
     except KeyboardInterrupt:
-        console.error("Interrupted.")
+        console.error("Interrupted. Earlier outputs are whole, and the same command goes on from any saved progress.")
         return _INTERRUPTED
     return status or 0
+
+
+def _run(arguments: Sequence[str] | None) -> int | None:
+    command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
+    bound.apply_defaults()
+    given = bound.arguments
+    if choices := getattr(given.get("reading"), "choices", None):
+        paths = [path for own in given.values() for path in (own, *getattr(own, "__dict__", {}).values())]
+        if sum(isinstance(path, Path) and is_same_file(path, choices) for path in paths) > 1:
+            raise InputError(f"{choices} holds this command's choices. Choose another name for the other file.")
+    out = given.get("out")
+    with resuming(f"{out}.resume") if isinstance(out, Path) else nullcontext():
+        return command(*bound.args, **bound.kwargs)
+
+
+@contextmanager
+def _stopping_gently() -> Iterator[None]:
+    """A polite kill, as from a job scheduler, ends the command as Ctrl-C does."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
+
+
+def _discard_output() -> None:
+    """Python would otherwise try once more to write it on leaving, and complain."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _keep_compiled_code() -> None:

@@ -28,9 +28,9 @@ def compare(
     """Cross-validate survival models beside Cox regression, and write a report.
 
     Args:
-        file: The patient table, as CSV.
+        file: The patient table: CSV, Excel, Parquet, SPSS, Stata or SAS, or - for standard input.
         out: The HTML report; comparison.html by default.
-        table: Also write the scores to this CSV file.
+        table: Also write the scores to this .csv, .xlsx or .parquet file.
         models: Names as for `fit --model`. By default cox, fine-gray, savae, deepsurv, deephit, forest and boosting.
         folds: How many folds; 5 by default.
         repeats: How often to split; by default 3, or fewer for large tables.

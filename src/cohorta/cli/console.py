@@ -1,8 +1,12 @@
 """Printing. Users' text is shown as text: control characters are escaped, and nothing is read as markup."""
 
+import ast
 import re
+import shlex
 import sys
+import textwrap
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import Any, TextIO
 
 _OPTION = re.compile(r"`(\w+)=([^`]*)`")
@@ -24,6 +28,19 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[str]], numbers_from
             for index, (cell, width) in enumerate(zip(line, widths, strict=True))
         )
         say(("  " + "  ".join(cells)).rstrip())
+
+
+def say_advice(title: str, messages: Sequence[str]) -> None:
+    """A titled list of the library's messages, if there are any."""
+    if not messages:
+        return
+    say(title)
+    for message in messages:
+        for line in textwrap.wrap(
+            _as_flags(message), 110, initial_indent="- ", subsequent_indent="  ", break_on_hyphens=False
+        ):
+            say(f"  {line}")
+    say()
 
 
 def error(message: str) -> None:
@@ -53,6 +70,16 @@ def _as_flags(message: str) -> str:
 
     def flag(match: re.Match[str]) -> str:
         name, value = match[1].replace("_", "-"), match[2].strip("'")
+        if value.startswith(("{", "[")):
+            with suppress(ValueError, SyntaxError):
+                return " ".join(f"--{name} {shlex.quote(word)}" for word in _words(ast.literal_eval(value)))
         return {"": f"--{name}", "True": f"--{name}", "False": f"--no-{name}"}.get(value, f"--{name} {value}")
 
     return _OPTION.sub(flag, message)
+
+
+def _words(value: Any) -> list[str]:
+    """{'chol': [998, 999]} gives chol=998 and chol=999."""
+    if isinstance(value, dict):
+        return [f"{name}={word}" for name, own in value.items() for word in _words(own)]
+    return [str(item) for item in value] if isinstance(value, list) else [str(value)]

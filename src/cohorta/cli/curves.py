@@ -29,11 +29,11 @@ def curves(
     """Draw survival, or each cause's incidence, by group, and test whether the groups differ.
 
     Args:
-        file: The patient table, as CSV.
+        file: The patient table: CSV, Excel, Parquet, SPSS, Stata or SAS, or - for standard input.
         by: The columns that form the groups.
         strata: Columns within which the test compares the groups.
         out: The figure, as .png, .svg or .pdf; curves.png by default.
-        table: Also write the curves' numbers to this CSV file.
+        table: Also write the curves' numbers to this .csv, .xlsx or .parquet file.
         level: The confidence level; 0.95 by default.
         time_label: The text under the time axis.
     """

@@ -23,7 +23,8 @@ def describe_table(file: Path, y: pd.DataFrame, cohort: Cohort, all_names: Itera
 
 def describe_outcome(y: pd.DataFrame) -> None:
     outcome, columns = as_outcome(y), y.attrs["columns"]
-    say(f"Outcome: time is {columns['time']!r}, from {outcome.time.min():g} to {outcome.end.max():g}.")
+    time = f"the days from {columns['start']!r} to {columns['time']!r}" if "start" in columns else repr(columns["time"])
+    say(f"Outcome: time is {time}, from {outcome.time.min():g} to {outcome.end.max():g}.")
     if "entry" in columns:
         say(f"Observation begins at {columns['entry']!r}.")
     if outcome.upper is not None:

@@ -1,5 +1,6 @@
 """`cohorta fit`."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,6 +18,7 @@ from cohorta.cli.options import (
 )
 from cohorta.errors import FitError, InputError, counted
 from cohorta.files import check_outputs
+from cohorta.resume import remembered
 
 if TYPE_CHECKING:
     from cohorta.survival.base import SurvivalModel
@@ -40,7 +42,7 @@ def fit(
     """Learn a survival model from a table, score it on held-out rows, and save it.
 
     Args:
-        file: The patient table, as CSV.
+        file: The patient table: CSV, Excel, Parquet, SPSS, Stata or SAS, or - for standard input.
         out: Where to save the model.
         model: savae (the default), savae-thesis, cox, coxnet, fine-gray, aft, parametric-ph, deepsurv, deephit,
             nnet-survival, forest, boosting or blend.
@@ -68,11 +70,12 @@ def fit(
     describe.describe_table(file, y, cohort, cells.text.columns)
     del cells
 
-    estimator.fit_cohort(cohort)
-    if isinstance(estimator, RegressionModel):
+    if isinstance(estimator, RegressionModel):  # Quick, and its warnings belong to its results, so never resumed.
         from cohorta.cli.coefficients import report_regression
 
-        report_regression(estimator, cohort, regression.summary, regression.forest)
+        report_regression(estimator.fit_cohort(cohort), cohort, regression.summary, regression.forest)
+    else:
+        estimator = remembered(lambda: (cohort.content, estimator), partial(estimator.fit_cohort, cohort))
     if score:
         _report_scores(estimator, cohort, seed)
     estimator.save(out)

@@ -1,12 +1,15 @@
 """From a command's file and options to a checked cohort."""
 
 from collections.abc import Collection, Iterable
+from dataclasses import asdict
 from pathlib import Path
 
 import pandas as pd
 
+from cohorta.cli.model_names import pairs
 from cohorta.cli.options import ColumnOptions, OutcomeOptions, ReadingOptions
 from cohorta.errors import InputError, quoted
+from cohorta.table.choices import Choices
 from cohorta.table.cohort import Cohort
 from cohorta.table.frames import find_columns
 from cohorta.table.identifiers import is_identifier
@@ -21,7 +24,17 @@ def listed(values: Iterable[str], whole: Collection[str] = ()) -> list[str]:
 
 
 def open_file(file: Path, reading: ReadingOptions) -> Cells:
-    return read_cells(file, reading.encoding, reading.separator)
+    options = asdict(reading)
+    codes: dict[str | None, list[str]] = {}
+    for name, equals, code in (text.rpartition("=") for text in reading.na):
+        codes.setdefault(name if equals else None, []).append(code)
+    options |= {
+        "na": codes,
+        "not_na": listed(reading.not_na),
+        "types": pairs(reading.types, "--types"),
+        "detection_limits": pairs(reading.detection_limits, "--detection-limits"),
+    }
+    return read_cells(file, choices=Choices.gather(file.name, options.pop("choices"), **options))
 
 
 def typed(cells: Cells, columns: list[str], reading: ReadingOptions) -> pd.DataFrame:
@@ -33,11 +46,15 @@ def named_columns(cells: Cells, names: Iterable[str]) -> list[str]:
 
 
 def read_outcome(cells: Cells, named: OutcomeOptions, reading: ReadingOptions) -> pd.DataFrame:
-    sources = find_columns(cells.text, filter(None, (named.time, named.event, named.entry, named.upper)))
+    sources = find_columns(cells.text, filter(None, (named.time, named.event, named.entry, named.upper, named.start)))
+    if named.event:  # A code such as 9 in the event column has a check of its own.
+        cells = cells.choosing(sources[1], not_na=True)
     table = typed(cells, sources, reading)
     labels = set(cells.text[sources[1]].unique()) if named.event else set()
     censored, causes = (listed(values, labels) or None for values in (named.censored, named.causes))
-    return outcome(table, named.time, named.event, censored, causes=causes, entry=named.entry, upper=named.upper)
+    return outcome(
+        table, named.time, named.event, censored, causes=causes, entry=named.entry, upper=named.upper, start=named.start
+    )
 
 
 def read_cohort(
@@ -55,18 +72,29 @@ def read_cohort(
     wanted = [name for name in cells.text if name not in skipped and (not covariates or name in covariates)]
     group = find_columns(cells.text, [chosen.group])[0] if chosen.group else None
     wanted += [name for name in dict.fromkeys(filter(None, [*reserved, group])) if name not in wanted]
-    table = typed(cells, wanted, reading)
-    table = table.astype({name: "category" for name in categorical if name in table})
+    for name in categorical:
+        cells = cells.choosing(name, type="category")
+    for name in filter(None, [*reserved, group]):
+        cells = cells.choosing(name, not_na=True)
     others = cells.text.columns.difference([*wanted, *y.attrs["columns"].values()], sort=False)
-    table = table.join(cells.text[[name for name in others if is_identifier(cells.text[name], by_name_only=True)]])
+    for name in [name for name in others if _identifies(cells, name)]:
+        cells, wanted = cells.choosing(name, type="identifier"), [*wanted, name]
+    table = typed(cells, wanted, reading)
+    for name in filter(table.__contains__, categorical):
+        table[name] = table[name].astype("category")
     cohort = Cohort.read(table, y, group, reserved=lambda _: list(reserved))
     cohort.require_events()
     if refused := [name for name in cohort.schema.names("identifier", "free text") if name in covariates]:
         raise InputError(
             f"Column {quoted(refused)} reads as an identifier or free text, which is never learned from. "
-            "If it is neither, rename it or, for a measurement, change its unit."
+            f"If it is neither, say `types={ {refused[0]: 'number'} }` or `types={ {refused[0]: 'category'} }`."
         )
     return cohort
+
+
+def _identifies(cells: Cells, name: str) -> bool:
+    kind = cells.choices.of(name).type
+    return kind == "identifier" if kind else is_identifier(cells.text[name], by_name_only=True)
 
 
 def refuse_leaks(cohort: Cohort, kept: Collection[str]) -> None:

@@ -17,8 +17,10 @@ Names = Annotated[tuple[str, ...], Parameter(metavar="A,B")]
 @Parameter(name="*", group=OUTCOME)
 @dataclass(frozen=True, kw_only=True)
 class OutcomeOptions:
-    time: str
-    "The column with the time of the event, or of the end of follow-up."
+    time: Annotated[str, Parameter(alias="--end")]
+    "The column with the time of the event, or of the end of follow-up. With --start, a date."
+    start: str | None = None
+    "The column with the date on which follow-up begins. Time is then counted in days from it."
     event: str | None = None
     "The column that says whether the event happened, and which one."
     censored: Names = ()
@@ -50,7 +52,7 @@ class ColumnOptions:
 @dataclass(frozen=True, kw_only=True)
 class RegressionOptions:
     summary: Path | None = None
-    "Write the coefficients to this CSV file."
+    "Write the coefficients to this .csv, .xlsx or .parquet file."
     forest: Path | None = None
     "Draw a forest plot, to a .png, .svg or .pdf file."
     reference: Annotated[tuple[str, ...], Parameter(metavar="COLUMN=LEVEL")] = ()
@@ -76,6 +78,12 @@ class RegressionOptions:
 @Parameter(name="*", group=READING)
 @dataclass(frozen=True, kw_only=True)
 class ReadingOptions:
+    choices: Path | None = None
+    "A file of choices that `cohorta inspect --save` wrote. The options below overrule it."
+    sheet: str | None = None
+    "A workbook's sheet, by name or by number from 1."
+    header_row: int | None = None
+    "The row with the column names, counted from 1."
     encoding: str | None = None
     "The text encoding, such as cp1250."
     separator: str | None = None
@@ -84,6 +92,18 @@ class ReadingOptions:
     "The decimal mark: a point or a comma."
     dayfirst: Annotated[bool | None, Parameter(negative="--no-dayfirst")] = None
     "Whether 03/04/2020 is the third of April."
+    na: Annotated[tuple[str, ...], Parameter(metavar="[COLUMN=]VALUE", allow_leading_hyphen=True)] = ()
+    "A value that means missing, such as chol=999. May be repeated."
+    not_na: Names = ()
+    "Columns in which a value such as 999 is real."
+    types: Annotated[tuple[str, ...], Parameter(metavar="COLUMN=TYPE")] = ()
+    "number, date, category, identifier, free-text or skip. May be repeated."
+    detection_limits: Annotated[tuple[str, ...], Parameter(metavar="COLUMN=RULE")] = ()
+    "`limit` reads <0.5 as 0.5, and `half` as 0.25. May be repeated."
+    number_repeats: bool | None = None
+    "Call the second column named x `x (2)`."
+    value_labels: Annotated[bool | None, Parameter(negative="--no-value-labels")] = None
+    "Whether to read an SPSS, Stata or SAS file's labels, as by default, or its codes."
 
 
 ANY_COLUMNS = ColumnOptions()

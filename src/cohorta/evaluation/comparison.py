@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache, partial
 from typing import Any
 
 import joblib
@@ -10,7 +11,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import cohorta
-from cohorta import settings
+from cohorta import resume, settings, store
 from cohorta.arrays import Floats
 from cohorta.errors import FitError, InputError, warn
 from cohorta.evaluation import tables
@@ -160,13 +161,17 @@ def _named(models: Models, cohort: Cohort) -> tuple[dict[str, SurvivalModel], st
 
 def _run(models: dict[str, Any], plan: Plan, n_jobs: int, verbose: bool | None) -> dict[str, list[FoldScores | str]]:
     """Threads share compiled networks. `joblib.parallel_config` can choose processes or a cluster instead."""
-    tasks = [(name, held) for held in plan.held_out() for name in models]
-    results: dict[str, list[FoldScores | str]] = {name: [] for name in models}
+    tasks = [(model, held) for held in plan.held_out() for model in models.values()]
+    table = cache(lambda: store.fingerprint([plan.cohort.content, plan.scoring.times]))
+    keys = [resume.key_of(partial(lambda task: (table(), *task), task)) for task in tasks]
+    results: list[Any] = [(kept := resume.recall(key)) and FoldScores(**kept) for key in keys]
+    waiting = [index for index, result in enumerate(results) if result is None]
     parallel = joblib.Parallel(n_jobs, prefer="threads", return_as="generator")
-    with progress_bar("Comparing models", len(tasks), verbose) as on_progress, threadpool_limits(1, "blas"):
-        for index, result in enumerate(
-            parallel(joblib.delayed(score_fold)(models[name], plan, held) for name, held in tasks)
-        ):
-            results[tasks[index][0]].append(result)
-            on_progress(index, 1.0)
-    return results
+    with progress_bar("Comparing models", len(waiting), verbose) as on_progress, threadpool_limits(1, "blas"):
+        scored = parallel(joblib.delayed(score_fold)(tasks[index][0], plan, tasks[index][1]) for index in waiting)
+        for place, result in enumerate(scored):
+            results[waiting[place]] = result
+            if isinstance(result, FoldScores):  # A failure may have been for lack of memory, so it is tried again.
+                resume.keep(keys[waiting[place]], vars(result))
+            on_progress(place, 1.0)
+    return {name: results[place :: len(models)] for place, name in enumerate(models)}

@@ -9,7 +9,7 @@ import threading
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -20,6 +20,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float
 
+from cohorta import resume, store
 from cohorta.arrays import Floats, Ints
 from cohorta.errors import FitError
 from cohorta.neural.flat import Layout
@@ -99,6 +100,16 @@ class _State(NamedTuple):
     steps: Any
 
 
+class _Progress(NamedTuple):
+    """Where early stopping stands. `kept` are the best weights, and `level` the loss at the last real gain."""
+
+    losses: Floats = np.empty((0, 2))
+    kept: Any = None
+    best: float = np.inf
+    level: float = np.inf
+    last_gain: int = 0
+
+
 class _Setup(NamedTuple):
     data: Any
     fixed: Any
@@ -126,12 +137,19 @@ def train(
     shared = Run.on_device(data, rng)
     runs = [Run(member, shared, schedule, own) for member, own in zip(members, rng.spawn(len(members)), strict=True)]
     runs[0].advance(np.empty((0, schedule.batch_size), int), validate=False)  # Compile once, before the threads.
+    if common := resume.key_of(lambda: [runs[0].program(), _arrays(data), _arrays(shared[1]), asdict(schedule)]):
+        for run in runs:
+            run.resume(common)
     stop = threading.Event()
     with ThreadPoolExecutor(threads) as executor:
         try:
             return list(executor.map(lambda i: runs[i].finish(stop, partial(on_progress, i)), range(len(runs))))
         finally:
             stop.set()
+
+
+def _arrays(tree: Any) -> list[Any]:
+    return [np.asarray(leaf) for leaf in jax.tree.leaves(tree)]
 
 
 def _padded(data: Any) -> Any:
@@ -178,6 +196,22 @@ class Run:
             privacy=privacy,
         )
         self.setup = jax.device_put(setup)
+        self.progress = _Progress()
+        self.key: str | None = None
+
+    def program(self) -> str:
+        """The text of the compiled steps, which shows any change to the network's code or to its settings."""
+        plan = np.zeros((_STEPS_PER_CALL, self.schedule.batch_size + 1), np.int32)
+        return _steps.lower(self.layout, self.state, self.setup, plan, np.zeros(2, np.int32)).as_text()
+
+    def resume(self, common: str) -> None:
+        """Go on from this member's last saved epoch, and save later ones. `common` stands for what members share."""
+        own = (self.state.weights, self.setup.fixed, self.rows, self.setup.validation_rows)
+        self.key = store.fingerprint([common, _arrays(own), self.held_count, self.rng.bit_generator.state])
+        if saved := resume.recall(self.key):
+            arrays, progress, self.rng.bit_generator.state = saved
+            self.state = jax.device_put(jax.tree.unflatten(jax.tree.structure(self.state), arrays))
+            self.progress = _Progress(*progress)
 
     def advance(self, batches: Ints, validate: bool) -> Floats:
         """Take one step per batch. Returns the summed training and validation losses."""
@@ -189,7 +223,7 @@ class Run:
 
     def epochs(self, stop: threading.Event) -> Iterator[Floats]:
         size = self.epoch_steps * self.schedule.batch_size
-        for _ in range(self.schedule.max_epochs):
+        for _ in range(len(self.progress.losses), self.schedule.max_epochs):
             passes = [self.rng.permutation(self.rows) for _ in range(math.ceil(size / len(self.rows)))]
             batches = np.concatenate(passes)[:size].reshape(self.epoch_steps, -1)
             totals = np.zeros(2)
@@ -202,23 +236,27 @@ class Run:
 
     def finish(self, stop: threading.Event, on_progress: Callable[[float], None]) -> Trained:
         patience = max(self.schedule.patience, 100 // self.epoch_steps)
-        losses, best, kept, last_gain, level = [], np.inf, None, 0, np.inf
-        for epoch, (loss, validation) in enumerate(self.epochs(stop), start=1):
-            if not np.isfinite(loss + validation):
+        epochs = self.epochs(stop)
+        while len(self.progress.losses) - self.progress.last_gain < patience:
+            if (losses := next(epochs, None)) is None or not np.isfinite(losses.sum()):
                 break
-            losses.append((loss, validation))
-            if validation < best or not self.held_count:
-                best, kept = validation, self.state.average
-            if validation < level - _TOLERANCE or not self.held_count:
-                level, last_gain = validation, epoch
-            on_progress(epoch / min(last_gain + patience, self.schedule.max_epochs))
-            if epoch - last_gain >= patience:
-                break
-        if kept is None:
+            self._record(losses)
+            on_progress(len(self.progress.losses) / min(self.progress.last_gain + patience, self.schedule.max_epochs))
+        if self.progress.kept is None:
             raise FitError("Training gave no finite loss. Lower the learning rate, or check a custom distribution.")
-        return Trained(self.network(kept), np.array(losses))
+        return Trained(self.network(self.progress.kept), self.progress.losses)
 
-    def network(self, weights: Array) -> Any:
+    def _record(self, losses: Floats) -> None:
+        progress, validation = self.progress._replace(losses=np.vstack([self.progress.losses, losses])), losses[1]
+        if validation < progress.best or not self.held_count:
+            progress = progress._replace(best=validation, kept=np.asarray(self.state.average))
+        if validation < progress.level - _TOLERANCE or not self.held_count:
+            progress = progress._replace(level=validation, last_gain=len(progress.losses))
+        self.progress = progress
+        if self.key is not None:
+            resume.keep(self.key, [_arrays(self.state), list(progress), self.rng.bit_generator.state])
+
+    def network(self, weights: Array | Floats) -> Any:
         return self.layout.rebuild(np.array(weights), jax.tree.map(np.array, self.setup.fixed))
 
 

@@ -89,6 +89,13 @@ class Cohort:
     def patient_count(self) -> int:
         return int(self.patients.max()) + 1
 
+    @property
+    def content(self) -> list[Any]:
+        """All that a fit can learn from, in a form for `store.fingerprint`."""
+        rows = pd.util.hash_pandas_object(self.table, index=False).to_numpy() if self.table.size else None
+        types = {name: str(dtype) for name, dtype in self.table.dtypes.items()}
+        return [rows, types, self.table.attrs, self.schema, vars(self.outcome), self.patients, self.inference]
+
     def require_events(self) -> None:
         if not self.outcome.event.any():
             raise InputError(

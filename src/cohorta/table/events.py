@@ -14,6 +14,7 @@ from cohorta.table.values import clean_text, label_key
 
 MAX_CAUSES = 30
 
+_NO_AND_YES = (("no", "yes"), ("n", "y"), ("no", "sí"), ("no", "si"), ("non", "oui"), ("nein", "ja"), ("nee", "ja"))
 # In a column named like this, 1 or "yes" may well mean that no event was seen.
 _SUGGESTS_CENSORING = re.compile(r"cens\w*|cnsr|alive|living|surviv(ed|or|ing)|free|lost|vivo")
 
@@ -65,8 +66,8 @@ def _is_code(key: str) -> bool:
 
 def _assumed_censored(name: str, spelling: dict[str, str]) -> list[str]:
     keys = set(spelling)
-    if keys <= {"no", "yes"} or keys <= {"n", "y"}:
-        no, yes = ("no", "yes") if keys & {"no", "yes"} else ("n", "y")
+    if answers := next((pair for pair in _NO_AND_YES if keys <= set(pair)), None):
+        no, yes = answers
     elif all(map(_is_code, keys)):
         no, yes = "0", "1"
         if no not in keys and len(keys) > 1:

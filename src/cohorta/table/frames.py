@@ -51,12 +51,12 @@ def find_columns(
     columns = dict.fromkeys(table)
     loose: dict[str, list[str]] = {}
     for column in columns:
-        loose.setdefault(_loose(column), []).append(column)
+        loose.setdefault(loose_name(column), []).append(column)
     wanted = [str(name) for name in names]
     exact = set(wanted)
     found, absent = [], []
     for name in wanted:
-        matches = [name] if name in columns else [c for c in loose.get(_loose(name), []) if c not in exact]
+        matches = [name] if name in columns else [c for c in loose.get(loose_name(name), []) if c not in exact]
         if len(matches) > 1:
             raise InputError(f"{name!r} could mean any of the columns {quoted(matches)}. Give its exact spelling.")
         found += matches
@@ -72,5 +72,6 @@ def find_column(table: pd.DataFrame | Iterable[str], name: object, holder: str =
     return find_columns(table, [name], holder)[0]
 
 
-def _loose(name: str) -> str:
+def loose_name(name: str) -> str:
+    """One spelling for names that differ only in case, spacing or underscores."""
     return label_key(name.replace("_", " "))

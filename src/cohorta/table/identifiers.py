@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cohorta.arrays import Floats, Ints
+from cohorta.table.choices import stated
 from cohorta.table.values import clean_text, is_text, label_key
 
 _PERSON = "patient|pat|pt|subject|subj|usubj|participant|person|individual|case|record"
@@ -16,6 +17,8 @@ _CERTAIN = re.compile(
     rf"|({_PERSON})({_CODE})|id({_PERSON})|medicalrecord({_CODE})|(first|last|sur|full|given|family)name"
 )
 _OWN_NAME = re.compile(rf"({_PERSON}|full)?name")
+_CODED = re.compile(r"(.* )?(id|code|zip|zipcode|postcode|icd( \d+)?)")
+_DATED = {"date", "dt", "dob", "dod", "datum", "fecha", "birthdate"}
 _SEARCHED_ROWS = 4000
 # These words may also name a group (site_id, drug_name), so the values decide.
 _POSSIBLE = {"id", "identifier", "name", "mrn", "obs", "index", "row", "rownames", "unnamed", "email", "address"}
@@ -28,8 +31,12 @@ def words(name: str) -> list[str]:
 
 
 def named_as_code(name: str) -> bool:
-    """Whether the name says that the column's numbers are codes, as in site_id."""
-    return words(name)[-1:] == ["id"]
+    """Whether the name says that the column's numbers are codes, as in site_id, zip or icd9."""
+    return bool(_CODED.fullmatch(" ".join(words(name))))
+
+
+def named_as_date(name: str) -> bool:
+    return bool(_DATED.intersection(words(name)))
 
 
 def certainly_identifies(name: str) -> bool:
@@ -44,6 +51,8 @@ def named_as_identifier(name: str) -> bool:
 def is_identifier(column: pd.Series, by_name_only: bool = False) -> bool:
     """Judged by name, then by values. A categorical column needs a telling name, as all do `by_name_only`."""
     dtype = column.dtype
+    if kind := stated(column, "type"):
+        return kind == "identifier"
     if dtype.kind in "bmM" or (by_name_only and not named_as_identifier(str(column.name))):
         return False
     parts = words(str(column.name))
@@ -55,7 +64,7 @@ def is_identifier(column: pd.Series, by_name_only: bool = False) -> bool:
         if (numbers != np.round(numbers)).any():
             return False
         # A score such as charlson_index is spread like a measurement, so only serial numbers count.
-        if not named_as_code(str(column.name)) and parts[-1:] not in (["mrn"], ["phone"], ["barcode"]):
+        if parts[-1:] not in (["id"], ["mrn"], ["phone"], ["barcode"]):
             return _are_serial_numbers(numbers, suspect=bool(_POSSIBLE.intersection(parts)))
     distinct = values.nunique()
     if _POSSIBLE.intersection(parts) and distinct > max(len(values) / 5, min(len(values) - 1, 12)):
@@ -77,6 +86,8 @@ def _are_serial_numbers(numbers: np.ndarray, suspect: bool) -> bool:
 
 def is_free_text(column: pd.Series) -> bool:
     """Sentences that mostly differ from each other."""
+    if kind := stated(column, "type"):
+        return kind == "free text"
     if not is_text(column):
         return False
     distinct = pd.Series(column.dropna().unique(), dtype="str")

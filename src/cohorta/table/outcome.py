@@ -9,9 +9,11 @@ import pandas as pd
 
 from cohorta.arrays import Bools, Floats, Ints
 from cohorta.errors import InputError, counted, quoted
+from cohorta.table.doubts import mixed_values
 from cohorta.table.events import MAX_CAUSES, read_events, uncensored_codes_error
 from cohorta.table.frames import as_frame, find_column
-from cohorta.table.values import as_numbers, label_key
+from cohorta.table.spelling import spelled_as_date
+from cohorta.table.values import as_numbers, clean_text, interpret, is_text, label_key
 
 
 @dataclass(frozen=True)
@@ -60,13 +62,15 @@ class Outcome:
 
 def outcome(
     table: Any,
-    time: str,
+    time: str | None = None,
     event: str | None = None,
     censored: Any = None,
     *,
     causes: Sequence[Any] | None = None,
     entry: str | None = None,
     upper: str | None = None,
+    start: str | None = None,
+    end: str | None = None,
 ) -> pd.DataFrame:
     """Read a table's outcome into a frame of `time` and `event` (0 = censored, 1..K = cause).
 
@@ -75,15 +79,21 @@ def outcome(
     `entry` names the time at which observation began. `upper` names the end of the interval (`time`, `upper`]
     in which an event fell; without `event`, an empty `upper` means censored at `time`.
 
+    Follow-up can also be given as dates, `start` and `end` in place of `time`, and is then counted in days.
+    `entry` and `upper` are then dates too.
+
     The frame's `attrs` keep the labels and source columns, so models report causes by name and never use
     those columns as covariates.
     """
     table = as_frame(table)
-    roles = {"time": time, "event": event, "entry": entry, "upper": upper}
-    columns = {role: find_column(table, name) for role, name in roles.items() if name is not None}
+    if (time is None) == (end is None):
+        raise InputError("Name the follow-up's column with `time=`, or its two dates with `start=` and `end=`.")
+    roles = {"time": end if time is None else time, "event": event, "entry": entry, "upper": upper}
+    columns = {role: find_column(table, name) for role, name in (roles | {"start": start}).items() if name is not None}
     if len(set(columns.values())) < len(columns):
         raise InputError(f"Each part of the outcome needs its own column, but these are {quoted(columns.values())}.")
-    times = {role: _read_times(table[name]) for role, name in columns.items() if role != "event"}
+    timed = {role: name for role, name in columns.items() if role != "event"}
+    times = {role: _read_times(table[name]) for role, name in timed.items()} if start is None else _days(table, timed)
     if event is not None:
         codes, no_event, labels = read_events(table[columns["event"]], censored, causes)
     elif upper is not None:
@@ -149,19 +159,52 @@ def _read_codes(column: pd.Series, labels: list[str] | None) -> tuple[Ints, tupl
 
 
 def _read_times(column: pd.Series) -> Floats:
-    if column.dtype.kind in "Mb":
-        what = "dates" if column.dtype.kind == "M" else "true and false"
-        raise InputError(f"Column {column.name!r} holds {what}, but follow-up must be a length of time, such as days.")
+    if column.dtype.kind == "M" or (is_text(column) and spelled_as_date(clean_text(column.iloc[:20])).any()):
+        raise InputError(
+            f"Column {column.name!r} holds dates, but follow-up must be a length of time. Name the column of dates "
+            "on which it begins, with `start=`."
+        )
+    if column.dtype.kind == "b":
+        raise InputError(f"Column {column.name!r} holds true and false, but follow-up must be a length of time.")
     return as_numbers(column).to_numpy()
 
 
-def _checked(y: Outcome) -> Outcome:
-    def refuse(role: str, wrong: Bools, what: str, remedy: str = "Correct or remove those rows.") -> None:
-        if wrong.any():
+def _days(table: pd.DataFrame, columns: dict[str, str]) -> dict[str, Floats]:
+    """Each column of dates, as days since that of the start."""
+    dates = {}
+    for role, (name, column) in zip(columns, interpret(table, list(columns.values())).items(), strict=True):
+        if column.dtype.kind != "M" and column.notna().any():
             raise InputError(
-                f"Column {y.columns.get(role, role)!r} {what} in {counted(int(wrong.sum()), 'row')} "
-                f"(the first is data row {wrong.argmax() + 1:,}). {remedy}"
+                (is_text(column) and mixed_values(column))
+                or f"With `start=`, column {name!r} must hold dates. If it has a spreadsheet's serial numbers, or "
+                f"dates like 20200131, read the file with `types={ {name: 'date'} }`."
             )
+        dates[role] = pd.to_datetime(column, utc=True)
+    start = dates.pop("start")
+    _refuse_rows(columns["start"], start.isna().to_numpy(), "is empty")
+    _refuse_rows(
+        columns["time"],
+        (dates["time"].dt.floor("D") < start.dt.floor("D")).to_numpy(),
+        f"is before {columns['start']!r}",
+    )
+    days = {
+        role: ((own - start) / pd.Timedelta(days=1)).to_numpy(float, na_value=np.nan) for role, own in dates.items()
+    }
+    # An end with no time of day may fall on the day of a start that has one.
+    return days | {"time": np.maximum(days["time"], 0)}
+
+
+def _refuse_rows(name: str, wrong: Bools, what: str, remedy: str = "Correct or remove those rows.") -> None:
+    if wrong.any():
+        raise InputError(
+            f"Column {name!r} {what} in {counted(int(wrong.sum()), 'row')} "
+            f"(the first is data row {wrong.argmax() + 1:,}). {remedy}"
+        )
+
+
+def _checked(y: Outcome) -> Outcome:
+    def refuse(role: str, wrong: Bools, *words: str) -> None:
+        _refuse_rows(y.columns.get(role, role), wrong, *words)
 
     if not len(y):
         raise InputError("The table has no rows.")

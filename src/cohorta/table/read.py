@@ -1,183 +1,110 @@
-"""Reading a CSV file as people save it."""
+"""Reading a table from any file that people keep one in."""
 
-import csv
-import io
-from collections import Counter
-from dataclasses import dataclass
-from itertools import islice
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import PurePath
+from typing import Any
 
-import charset_normalizer
-import clevercsv
 import pandas as pd
-import pyarrow as pa
-import pyarrow.csv
 
-from cohorta.errors import InputError, quoted, warn
+from cohorta.errors import CohortaError, InputError, warn
 from cohorta.files import PathLike
-from cohorta.table.values import MISSING, interpret, spelled_as_number
+from cohorta.table import doubts, typed_files
+from cohorta.table.cells import Cells
+from cohorta.table.choices import Choices
+from cohorta.table.delimited import read_delimited
+from cohorta.table.source import Source
+from cohorta.table.spelling import spelled_as_number
+from cohorta.table.values import is_text
+from cohorta.table.workbook import read_workbook
 
-MAX_FILE_BYTES = 4 * 2**30
-MAX_COLUMNS = 50_000
-
-_SAMPLE_ROWS = 60
-_OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".parquet", ".sav", ".dta", ".sas7bdat", ".gz", ".zip", ".cohorta")
+_READERS = {
+    "workbook": ("a workbook", read_workbook),
+    "parquet": ("Parquet", typed_files.read_parquet),
+    "sav": ("an SPSS file", typed_files.read_statistical),
+    "por": ("an SPSS file", typed_files.read_statistical),
+    "dta": ("a Stata file", typed_files.read_statistical),
+    "sas7bdat": ("a SAS file", typed_files.read_statistical),
+    "xport": ("a SAS file", typed_files.read_statistical),
+}
 
 
 def read_table(
-    path: PathLike,
+    path: Any,
     *,
+    sheet: str | int | None = None,
+    header_row: int | None = None,
     encoding: str | None = None,
     separator: str | None = None,
     decimal: str | None = None,
     dayfirst: bool | None = None,
+    na: Sequence[Any] | Mapping[Any, Any] | None = None,
+    not_na: Sequence[str] | None = None,
+    types: Mapping[str, str] | None = None,
+    detection_limits: Mapping[str, str] | None = None,
+    number_repeats: bool | None = None,
+    value_labels: bool | None = None,
+    choices: PathLike | None = None,
 ) -> pd.DataFrame:
-    """Read a CSV or TSV file, with its numbers, dates and booleans typed.
+    """Read a CSV, Excel, Parquet, SPSS, Stata or SAS file, with its numbers, dates and booleans typed.
 
-    Titles above the header and empty rows are skipped. The options are found from the file; where
-    the file is ambiguous, the error names the one to set.
+    Titles, empty rows and totals are skipped. The options are found from the file; where the file is
+    ambiguous, the error names the one to set.
+
+    Args:
+        path: A file, which may be compressed; "-" for standard input; an open file; or a pandas or polars frame.
+        sheet: A workbook's sheet, by name or by number from 1.
+        header_row: The row with the column names, counted from 1.
+        encoding: The text encoding, such as "cp1250".
+        separator: The character between cells, or "tab".
+        decimal: The decimal mark, "." or ",".
+        dayfirst: Whether 03/04/2020 is the third of April.
+        na: Values that mean missing: a list for every column, or a dict by column.
+        not_na: Columns in which a value such as 999 is real.
+        types: By column: "number", "date", "category", "identifier", "free text" or "skip".
+        detection_limits: By column: "limit" reads <0.5 as 0.5, and "half" as 0.25.
+        number_repeats: Call the second column named x "x (2)".
+        value_labels: False keeps the codes of an SPSS, Stata or SAS file in place of their labels.
+        choices: A file that `cohorta inspect` saved. The other options overrule it.
     """
-    return read_cells(path, encoding, separator).typed(decimal=decimal, dayfirst=dayfirst)
+    options = {name: value for name, value in locals().items() if name not in ("path", "choices")}
+    name = PurePath(path).name if isinstance(path, str | PurePath) else ""
+    table = read_cells(path, choices=Choices.gather(name, choices, **options)).typed()
+    for _, column in table.items():  # Its owner may yet clean such a column, so only a model refuses it.
+        if is_text(column) and spelled_as_number(column.iloc[:200]).any() and (doubt := doubts.mixed_values(column)):
+            warn(doubt)
+    return table
 
 
-@dataclass(frozen=True)
-class Cells:
-    """A file's cells, exactly as they were written."""
-
-    text: pd.DataFrame
-    separator: str
-
-    def typed(self, columns: list[str] | None = None, *, decimal: str | None, dayfirst: bool | None) -> pd.DataFrame:
-        if decimal not in (None, ".", ","):
-            raise InputError("`decimal=` is a point or a comma.")
-        likely_decimal = "," if self.separator == ";" else "."
-        return interpret(self.text, columns, decimal=decimal, dayfirst=dayfirst, likely_decimal=likely_decimal)
-
-
-def read_cells(path: PathLike, encoding: str | None = None, separator: str | None = None) -> Cells:
-    path = Path(path)
-    text = _decode(path, encoding)
-    separator = _separator(text, separator)
-    header_line, names = _find_header(text, separator, path)
-    cells = _parse(text, separator, header_line, len(names), path)
-    del text
-
-    filled = pd.DataFrame({index: column.str.strip() != "" for index, column in cells.items()})
-    kept = [index for index, name in enumerate(names) if name or filled[index].any()]
-    names = [names[index] or f"Unnamed: {index}" for index in kept]
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(f"The header of {path} repeats {quoted(repeated)}. Give each column its own name.")
-    cells = cells.loc[filled.any(axis=1), kept].set_axis(names, axis=1).reset_index(drop=True)
-    if cells.empty:
-        raise InputError(f"{path} has a header but no rows.")
-    return Cells(cells, separator)
+def read_cells(
+    path: Any, encoding: str | None = None, separator: str | None = None, choices: Choices | None = None
+) -> Cells:
+    """The cells of whatever `read_table` takes, without the columns that `choices` skips."""
+    choices = choices or Choices()
+    choices = replace(choices, encoding=encoding or choices.encoding, separator=separator or choices.separator)
+    if isinstance(path, pd.DataFrame) or hasattr(path, "to_pandas"):
+        name, frame = "The table", path if isinstance(path, pd.DataFrame) else pd.DataFrame(path.to_pandas())
+        cells = typed_files.cells_of_frame(frame, choices, name)
+    else:
+        source = Source.open(path)
+        name, cells = source.name, _read(source, choices)
+    choices = choices.for_columns(cells.text.columns, name)
+    skipped = [column for column, own in choices.columns.items() if own.type == "skip"]
+    return replace(cells, text=cells.text.drop(columns=skipped, errors="ignore"), choices=choices)
 
 
-def _decode(path: Path, encoding: str | None) -> str:
-    if path.suffix.lower() in _OTHER_FORMATS:
-        raise InputError(f"{path} is not a CSV file. cohorta reads tables from CSV and TSV text.")
+def _read(source: Source, choices: Choices) -> Cells:
+    if source.format == "text":
+        return read_delimited(source, choices)
+    what, reader = _READERS[source.format]
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES // 2**30} GiB.")
-        content = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    if encoding is None:
-        found = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
-        if found is None:
-            raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Name its `encoding=`.")
-        if (encoding := found.encoding) == "cp1252" and not content.isascii():
-            warn(f"{path} was read as Windows-1252. If accented letters look wrong, name its `encoding=`.")
-    try:
-        text = content.decode(encoding).removeprefix("\ufeff")
-    except (UnicodeError, LookupError) as error:
-        raise InputError(f"{path} cannot be read as {encoding}. Name another `encoding=`.") from error
-    if "\0" in text:
-        raise InputError(f"{path} is not plain text. If it is a CSV file, name its `encoding=`.")
-    return text
-
-
-def _separator(text: str, stated: str | None) -> str:
-    if stated is not None:
-        stated = "\t" if stated in ("tab", r"\t") else stated
-        if len(stated) != 1 or not stated.isascii() or stated in '"\r\n':
-            raise InputError("`separator=` is one character, or the word tab.")
-        return stated
-    if text.startswith("sep=") and text[5:6] in ("\r", "\n"):  # Excel's own hint.
-        return _separator(text, text[4])
-    sample = "".join(islice(io.StringIO(text[:65536], newline=""), _SAMPLE_ROWS))
-    dialect = clevercsv.Sniffer().sniff(sample, list(",;\t|")) if sample.strip() else None
-    return (dialect and dialect.delimiter) or ","
-
-
-def _find_header(text: str, separator: str, path: Path) -> tuple[int, list[str]]:
-    """The lines up to the end of the header, and its names."""
-    reader = csv.reader(io.StringIO(text[: 2**22], newline=""), delimiter=separator, skipinitialspace=True)
-    try:
-        filled_rows = ((reader.line_num, row) for row in reader if any(cell.strip() for cell in row))
-        rows = [(line, [" ".join(cell.split()) for cell in row]) for line, row in islice(filled_rows, _SAMPLE_ROWS)]
-    except csv.Error as error:
-        raise InputError(f"{path} cannot be read as CSV. Look for a quotation mark that is not closed.") from error
-    if not rows:
-        raise InputError(f"{path} is empty.")
-    at = _header_row([row for _, row in rows])
-    line, names = rows[at]
-    below = [row for _, row in rows[at + 1 :]]
-    if below and all(len(row) == len(names) + 1 for row in below):  # R's row names, or a separator that ends each row.
-        names = ["", *names] if any(row[-1] for row in below) else [*names, ""]
-    if len(names) > MAX_COLUMNS:
-        raise InputError(f"{path} has {len(names):,} columns; the limit is {MAX_COLUMNS:,}.")
-    if spelled_as_number(pd.Series([name for name in names if name], dtype="str")).all():
-        raise InputError(f"{path} has no header: line {line} holds only numbers. Add a row of column names.")
-    return line, names
-
-
-def _header_row(rows: list[list[str]]) -> int:
-    """The first well-filled row, unless a row of words, at least half filled, stands just above the numbers."""
-    cells = [[cell for cell in row if cell.lower() not in MISSING] for row in rows]
-    filled = [len(row) for row in cells]
-    usual = sorted(filled)[len(filled) // 2]
-    first = next(
-        at for at, count in enumerate(filled) if count >= usual or (count > max(1, usual / 2) and count >= usual - 1)
-    )
-    numeric = [spelled_as_number(pd.Series(row, dtype="str")).any() for row in cells[: first + 4]]
-    worded = [
-        at for at in range(len(numeric) - 1) if not numeric[at] and numeric[at + 1] and filled[at] > max(1, usual / 2)
-    ]
-    if numeric[first] and worded and (worded[0] < first or filled[worded[0]] > filled[first]):
-        return worded[0]
-    return first
-
-
-def _parse(text: str, separator: str, header_line: int, width: int, path: Path) -> pd.DataFrame:
-    """Every cell below the header, as text. A row of another length is an error, since its cells may be shifted."""
-    ragged = []
-
-    def on_ragged(row: pyarrow.csv.InvalidRow) -> str:
-        if not row.text.strip(separator + ' \t"'):
-            return "skip"
-        ragged.append(row)
-        return "error"
-
-    names = [str(index) for index in range(width)]
-    try:
-        cells = pyarrow.csv.read_csv(
-            pa.py_buffer((text + "\n\n").encode()),
-            pyarrow.csv.ReadOptions(skip_rows=header_line, column_names=names, use_threads=False, block_size=2**24),
-            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=on_ragged),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        return reader(source, choices)
+    except (CohortaError, MemoryError, Warning, KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:  # Each library has errors of its own, and a panic in Rust is no Exception.
+        hint = " If its text is in an unusual encoding, name the `encoding=`." * (
+            reader is typed_files.read_statistical
         )
-    except pa.ArrowInvalid as error:
-        if not ragged:
-            raise InputError(f"{path} cannot be read as CSV. Look for an unclosed quotation mark.") from error
-        row = ragged[0]
-        start = max(text.find(f"{end}{row.text}{after}") for end in "\r\n" for after in ("\r", "\n"))
-        line = len(text[: start + 1 if start >= 0 else text.rfind(row.text[:80])].splitlines()) + 1
         raise InputError(
-            f"Line {line} of {path} has {row.actual_columns} cells, but the header has {width}. Correct or "
-            "remove that line, or name the `separator=`."
-        ) from None
-    frame = cells.to_pandas(types_mapper={pa.string(): pd.StringDtype("pyarrow")}.get)
-    if len(frame) and (frame.iloc[-1].str.endswith("\n\n").any()):
-        raise InputError(f"{path} has a quotation mark that is never closed, in data row {len(frame):,}.")
-    return frame.set_axis(range(width), axis=1)
+            f"{source.name} cannot be read as {what}: it is damaged, cut short or protected by a password.{hint}"
+        ) from error

@@ -12,8 +12,11 @@ from cohorta import store
 from cohorta.arrays import Floats
 from cohorta.errors import InputError, counted, quoted, warn
 from cohorta.table import values
+from cohorta.table.choices import stated
+from cohorta.table.doubts import mixed_values
 from cohorta.table.frames import as_frame, find_columns
 from cohorta.table.identifiers import is_free_text, is_identifier, named_as_code, named_as_identifier
+from cohorta.table.spelling import spelled_as_date
 
 Kind = Literal["number", "date", "category", "identifier", "free text", "constant", "empty", "outcome", "reserved"]
 
@@ -37,6 +40,7 @@ class Column:
     pooled: int = 0  # Labels grouped under OTHER.
     respelled: int = 0  # Spellings that differ from their level's only in case or spacing.
     dayfirst: bool | None = None  # For dates that came as text.
+    na: tuple[float, ...] = ()  # Numbers that meant missing in the training file, and so do in any later one.
 
     @property
     def used(self) -> bool:
@@ -57,6 +61,7 @@ class Column:
             result, gaps = self._codes(cells, report), cells.hasnans
         else:
             result = _days(cells, self.dayfirst) if self.kind == "date" else values.as_numbers(cells).to_numpy()
+            result = np.where(np.isin(result, self.na), np.nan, result) if self.na else result
             gaps = np.isnan(result).any()
         if report and gaps and not self.missing:
             warn(f"Column {self.name!r} has missing cells, but had none in training. They count as average.")
@@ -160,40 +165,25 @@ def infer_column(cells: pd.Series) -> Column:
     single = bool((present == present.iloc[0]).all())
     if single and not missing:
         return Column(name, "constant")
-    if is_free_text(cells) and not values.spelled_as_date(present).any():
+    if is_free_text(cells) and not spelled_as_date(present).any():
         return Column(name, "free text", missing)
-    if values.is_text(cells) and not named_as_identifier(name):
-        _refuse_mixed(present)
+    chosen = stated(cells, "type")
+    if values.is_text(cells) and not (chosen or named_as_identifier(name)) and (doubt := mixed_values(present)):
+        raise InputError(doubt)
     if not single and is_identifier(cells):
         return Column(name, "identifier", missing)
     if cells.dtype.kind == "M":
         return Column(name, "date", missing)
-    if cells.dtype.kind == "m" or (
-        pd.api.types.is_numeric_dtype(cells) and cells.dtype.kind != "b" and not named_as_code(name)
-    ):
-        return Column(name, "number", missing)
-    if cells.dtype.kind == "f" and (present % 1 != 0).any():
-        return Column(name, "number", missing)
+    measured = chosen == "number" or not named_as_code(name) or (cells.dtype.kind == "f" and (present % 1 != 0).any())
+    if cells.dtype.kind == "m" or (pd.api.types.is_numeric_dtype(cells) and cells.dtype.kind != "b" and measured):
+        codes = (
+            pd.to_numeric(pd.Series(stated(cells, "na") or (), dtype="str"), errors="coerce").dropna()
+            if cells.attrs
+            else ()
+        )
+        return Column(name, "number", missing, na=tuple(map(float, codes)))
     column = category_of(cells)
     return replace(column, kind="constant", levels=()) if len(column.levels) == 1 and not column.missing else column
-
-
-def _refuse_mixed(text: pd.Series) -> None:
-    """Measurements with a few words among them must not turn into a hundred categories."""
-    distinct = pd.Series(text.unique())
-    if distinct.str.fullmatch(r"\d+").all():
-        return
-    for what, fits, fault in (
-        ("numbers", values.spelled_as_number(distinct), "they mix decimal points and commas"),
-        ("dates", values.spelled_as_date(distinct), "no one order of day and month fits them all"),
-        ("numbers", values.spelled_as_amount(distinct), f"with units, as in {quoted(distinct[:1])}"),
-    ):
-        if fits.sum() > max(8, len(distinct) * 0.6):
-            cause = fault if fits.all() else f"also {quoted(distinct[~fits][:3])}"
-            raise InputError(
-                f"Column {text.name!r} holds {what}, but {cause}. Correct or empty those cells, or leave the "
-                "column out. If its values are labels, give it the category type (in the command, --categorical)."
-            )
 
 
 def category_of(cells: pd.Series, pool: bool = True) -> Column:

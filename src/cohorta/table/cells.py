@@ -1,0 +1,142 @@
+"""A file's cells as they were written, and as typed columns under the user's choices."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cohorta.errors import InputError, quoted
+from cohorta.table import doubts, edits, spelling
+from cohorta.table.choices import ByColumn, Choices
+from cohorta.table.identifiers import certainly_identifies, named_as_code, named_as_date
+from cohorta.table.values import Interpreter, clean_text, distinct_cells, is_text, remedy, spread
+
+AS_WRITTEN = pd.StringDtype("pyarrow")
+
+
+@dataclass(frozen=True)
+class Cells:
+    """`text` has every cell as it was written, and "" for an empty one.
+
+    `stored` has the values whose type the file itself states, by column, and is missing at any other cell.
+    `found` has the choices about the file's layout with which it was read.
+    """
+
+    text: pd.DataFrame
+    separator: str = ""
+    stored: Mapping[str, pd.Series] = field(default_factory=dict)
+    found: Mapping[str, Any] = field(default_factory=dict)
+    choices: Choices = field(default_factory=Choices)
+
+    def typed(
+        self, columns: list[str] | None = None, *, decimal: str | None = None, dayfirst: bool | None = None
+    ) -> pd.DataFrame:
+        """All columns, or those named. `decimal` and `dayfirst` overrule `choices`."""
+        given = {name: value for name, value in {"decimal": decimal, "dayfirst": dayfirst}.items() if value is not None}
+        if decimal not in (None, ".", ","):
+            raise InputError("`decimal=` is a point or a comma.")
+        cells = replace(self, choices=replace(self.choices, **given)) if given else self  # type: ignore[arg-type]
+        names = list(self.text if columns is None else columns)
+        table = pd.DataFrame({name: cells.column(name) for name in names}, self.text.index, copy=False)
+        for choice in ("type", "na"):
+            if own := {name: value for name in names if (value := getattr(self.choices.of(name), choice))}:
+                table.attrs[f"cohorta.{choice}"] = ByColumn(own)
+        return table
+
+    def choosing(self, name: str, **changes: Any) -> "Cells":
+        """The same cells, with other choices for one column."""
+        return replace(self, choices=self.choices.with_column(name, **changes))
+
+    def column(self, name: str) -> pd.Series:
+        chosen = self.choices.of(name)
+        coded = named_as_code(name) or certainly_identifies(name)
+        if chosen.type in ("category", "identifier", "free text"):
+            return self._labels(name, chosen.type == "category")
+        if chosen.type is None and coded and self._has_dotted_codes(name):
+            return self._labels(name, True)
+        column = edits.without_codes(self._values(name, chosen.type), chosen.na)
+        if chosen.type == "date" and column.dtype.kind != "M" and column.notna().any():
+            text = distinct_cells(column)[1]
+            wrong = text[spelling.parse_dates(text.where(spelling.spelled_as_date(text), ""), True).isna()]
+            raise InputError(
+                f"Column {name!r} should hold dates, but it has {quoted(wrong[:3])}. {remedy(name, wrong)}"
+            )
+        if chosen.type is None and column.dtype.kind == "M" and self._has_two_spellings(name):
+            doubts.check_swapped_dates(distinct_cells(self._edited[name])[1])
+        if not chosen.not_na and not (coded and chosen.type is None):
+            doubts.check_missing_codes(column)
+        return column
+
+    @cached_property
+    def interpreter(self) -> Interpreter:
+        """Of the cells that only their spelling can type."""
+        unstated = {
+            name: text.mask(self._stored(name).notna(), "") if name in self.stored else text
+            for name, text in self._edited.items()
+        }
+        return Interpreter(unstated, self.choices.decimal, self.choices.dayfirst, self.separator)
+
+    @cached_property
+    def _edited(self) -> dict[str, pd.Series]:
+        edited = {}
+        for name, text in self.text.items():
+            chosen = self.choices.of(name)
+            if chosen.type is None and named_as_date(name) and edits.are_compact_dates(text):
+                chosen = replace(chosen, type="date")
+            edited[name] = edits.edited(text, chosen)
+        return edited
+
+    def _stored(self, name: str) -> pd.Series:
+        changed = (self._edited[name] != self.text[name]).to_numpy(dtype=bool)
+        return self.stored[name].mask(changed) if changed.any() else self.stored[name]
+
+    def _values(self, name: str, kind: str | None) -> pd.Series:
+        stored = self._stored(name) if name in self.stored else None
+        if kind == "number" and stored is not None and stored.dtype.kind not in "iufm":
+            return Interpreter({name: self._edited[name]}).numbers(name)
+        spelled = self.interpreter.column(name)
+        if kind == "number" and spelled.dtype.kind not in "iuf":
+            spelled = self.interpreter.numbers(name)
+        if stored is None or (stored.isna().all() and spelled.notna().any()):
+            return spelled
+        if spelled.isna().all():
+            return narrowed(stored) if self.found else stored
+        if stored.dtype.kind in "iuf" and spelled.dtype.kind in "iuf":
+            return narrowed(stored.astype(float).fillna(spelled))
+        return Interpreter({name: self._edited[name]}, self.choices.decimal, self.choices.dayfirst).column(name)
+
+    def _labels(self, name: str, category: bool) -> pd.Series:
+        """As written. A `category` gets that type only where its cells would otherwise be read as something else."""
+        written = self._edited[name]
+        if name in self.stored and self.stored[name].dtype.kind not in "iuf" and written.equals(self.text[name]):
+            return self.stored[name].astype("category") if category else self.stored[name]
+        positions, text = distinct_cells(written)
+        if text.str.fullmatch(r"0|-?[1-9]\d{0,14}").all():
+            text = text.astype(np.int64)
+        elif not category or not (spelling.readings(text) or doubts.mixed_values(text)):
+            return spread(text, positions, written)
+        if not category:
+            return spread(text, positions, written)
+        levels = text.drop_duplicates().sort_values()
+        if is_text(text) and (numbers := spelling.number_readings(levels)):
+            levels = levels.iloc[np.argsort(next(iter(numbers.values())).to_numpy(), kind="stable")]
+        return spread(text.astype(pd.CategoricalDtype(levels)), positions, written)
+
+    def _has_dotted_codes(self, name: str) -> bool:
+        """Diagnoses 250.1 and 250.10 differ, and patient 12E3 is not patient 12000."""
+        text = clean_text(self._edited[name].iloc[:1000]).dropna()
+        dotted = text.str.fullmatch(r"\d+(?:\.\d*[1-9]\d*|[eE]\d+)")
+        return bool(dotted.any() and spelling.spelled_as_number(text).all())
+
+    def _has_two_spellings(self, name: str) -> bool:
+        return len({bool(re.match(r"\d{4}-", cell)) for cell in self._edited[name].iloc[:200] if cell}) > 1
+
+
+def narrowed(column: pd.Series) -> pd.Series:
+    """Whole numbers as integers, for formats that have only floats."""
+    whole = column.dtype == np.float64 and ((column.abs() < 1e15) & (column == column.round())).all()
+    return column.astype(np.int64) if whole else column

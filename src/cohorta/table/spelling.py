@@ -1,0 +1,154 @@
+"""The ways in which people spell numbers, dates and missing cells."""
+
+import re
+from contextlib import suppress
+from datetime import date
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+# "None" and "unknown" are absent on purpose: they are often real categories.
+MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "#null!", ".", "?")
+
+_MINUS = "\u2212"
+_GAP = "[ '\u00a0\u202f\u2009\u2019]"
+_NUMBER = {
+    mark: rf"[-+{_MINUS}]?(?:(?:\d+|[1-9]\d{{0,2}}(?:(?:[{other}]|{_GAP})\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)"
+    rf"(?:[eE][+-]?\d+)?|[+-]?(?i:inf|infinity)"
+    for mark, other in (".,", ",.")
+}
+# Leading zeros, or more digits than a float holds, mark a code that must stay as it was written.
+_CODE = r"0\d{2,}|\d{16,}"
+_CLOCK = r"(?:[T ]+\d{1,2}:\d{2}(?::\d{2}(?:\.\d+)?)?(?: ?[AaPp][Mm]| ?Z| ?[+-]\d{2}:?\d{2})?)?"
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*\.?"
+_DAY = r"\d{1,2}(?:st|nd|rd|th)?"
+_CLEAR_DATE = (
+    rf"\d{{4}}[-/.]\d{{1,2}}[-/.]\d{{1,2}}|{_DAY}[-./ ]*{_MONTH}[-/, ]*(?:\d{{4}}|\d{{2}})"
+    rf"|{_MONTH} {_DAY},? \d{{4}}"
+)
+_SHORT_DATE = r"\d{1,2}[-/.]\d{1,2}[-/.](?:\d{4}|\d{2})"
+_UNIT = "(?: ?[%$€£]| ?[a-zA-Zµ°][^ ]{1,9}| [a-zA-Z])"
+_USUAL_GAPS = pa.array(sorted({spell(word) for word in MISSING for spell in (str, str.upper)} | {"NaN"}))
+
+NUMBER = f"(?:{_NUMBER['.']}|{_NUMBER[',']})"
+LIMIT = "(?:[<>]=?|[≤≥]) *"
+
+# The ways to read one column, by convention: a decimal mark for numbers, `dayfirst` for dates.
+Readings = dict[str | bool, pd.Series]
+
+
+def spelled_as_number(text: pd.Series) -> pd.Series:
+    """Which cells are numbers, with either decimal mark."""
+    return text.str.fullmatch(NUMBER)
+
+
+def spelled_as_amount(text: pd.Series) -> pd.Series:
+    """Which cells are numbers with a unit or a currency, such as '72 kg', '45%' or '$1,200'."""
+    return text.str.fullmatch(f"(?:[$€£] ?{NUMBER}|{NUMBER}{_UNIT})")
+
+
+def spelled_as_limit(text: pd.Series) -> pd.Series:
+    """Which cells give only a bound, such as '<0.5'."""
+    return text.str.fullmatch(LIMIT + NUMBER)
+
+
+def spelled_as_date(text: pd.Series) -> pd.Series:
+    return text.str.fullmatch(f"(?:{_CLEAR_DATE}|{_SHORT_DATE}){_CLOCK}")
+
+
+def plain_readings(column: pd.Series) -> Readings:
+    """The one reading of a whole text column of numbers or dates as programs write them, if it is that.
+
+    It equals what `readings` gives, several times as quickly.
+    """
+    cells = pa.array(column)
+    first = cells[:200].drop_null()
+    first = first.filter(pc.invert(pc.is_in(first, _USUAL_GAPS)))
+
+    def first_are(pattern: str) -> bool:
+        return bool(pc.all(pc.match_substring_regex(first, f"^(?:{pattern})$")).as_py())
+
+    dates = first_are(r"\d{4}-\d\d-\d\d(?:[T ][\d:.]+)?")
+    if not dates and not first_are(r"-?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?"):
+        return {}
+    gaps = pc.is_in(cells, _USUAL_GAPS)
+    cells = pc.if_else(gaps, None, cells) if pc.any(gaps).as_py() else cells
+    way, kind = "any", pa.timestamp("us") if dates else pa.int64()
+    if not dates and not first_are(_NUMBER[","]):
+        way, kind = ".", pa.float64()
+    elif not dates and not _are_plain_whole(cells):
+        return {}
+    with suppress(pa.ArrowInvalid):
+        values = pd.Series(np.array(pc.cast(cells, kind)), column.index, name=column.name, copy=False)
+        return {way: values} if dates or values.abs().max() < 1e15 else {}
+    return {}
+
+
+def _are_plain_whole(cells: pa.Array) -> bool:
+    padded = pc.and_(pc.starts_with(cells, "0"), pc.greater(pc.binary_length(cells), 2))
+    digits = (
+        pc.all(pc.ascii_is_decimal(cells)).as_py() or pc.all(pc.ascii_is_decimal(pc.ascii_ltrim(cells, "-"))).as_py()
+    )
+    return digits and not pc.any(padded).as_py()
+
+
+def readings(text: pd.Series) -> Readings:
+    """Every way to read these cells, none of them missing. The key "any" means that the ways agree."""
+    if _all_match(text, "(?i:true|false)"):
+        return {"any": text.str.lower() == "true"}
+    numbers = number_readings(text)
+    if numbers:
+        whole = all(values.dtype.kind == "i" or values.abs().max() >= 1e15 for values in numbers.values())
+        return {} if whole and text.str.fullmatch(f"(?:{_CODE})").any() else numbers
+    return date_readings(text)
+
+
+def _all_match(text: pd.Series, pattern: str) -> bool:
+    return len(text) > 0 and all(part.str.fullmatch(f"(?:{pattern})").all() for part in (text.iloc[:20], text))
+
+
+def _agreed(ways: Readings) -> Readings:
+    values = list(ways.values())
+    return {"any": values[0]} if len(values) == 2 and values[0].equals(values[1]) else ways
+
+
+def number_readings(text: pd.Series) -> Readings:
+    if _all_match(text, r"-?\d{1,15}"):
+        return {"any": _cast(text, pa.int64())}
+    ways: Readings = {}
+    for mark, other in (".,", ",."):
+        if _all_match(text, _NUMBER[mark]):
+            plain = text
+            if mark == "," or text.str.contains(r"[^0-9.\-]").any():
+                plain = text.str.replace(f"[{other}+]|{_GAP}", "", regex=True)
+                plain = plain.str.replace(",", ".").str.replace(_MINUS, "-")
+            ways[mark] = _cast(plain, pa.float64())
+    return _agreed(ways)
+
+
+def _cast(text: pd.Series, kind: pa.DataType) -> pd.Series:
+    return pd.Series(np.array(pc.cast(pa.array(text), kind)), text.index, name=text.name)
+
+
+def date_readings(text: pd.Series) -> Readings:
+    if not _all_match(text, f"(?:{_CLEAR_DATE}|{_SHORT_DATE}){_CLOCK}"):
+        return {}
+    ways: Readings = {dayfirst: parse_dates(text, dayfirst) for dayfirst in (True, False)}
+    return _agreed({dayfirst: dates for dayfirst, dates in ways.items() if dates.notna().all()})
+
+
+def parse_dates(text: pd.Series, dayfirst: bool) -> pd.Series:
+    """Missing where a cell is no date in that order. A two-digit year is the latest that is not in the future."""
+
+    def full_year(match: re.Match[str]) -> str:
+        now = date.today().year
+        return f"{match[1]}{now - (now - int(match[2])) % 100}"
+
+    two_digit_year = rf"^(\d{{1,2}}[-/.]\d{{1,2}}[-/.]|{_DAY}[-./ ]*{_MONTH}[-/, ]*)(\d{{2}})(?!\d)"
+    text = text.astype(object).str.replace(two_digit_year, full_year, regex=True)
+    year_first = r"\3-\2-\1" if dayfirst else r"\3-\1-\2"
+    text = text.str.replace(r"^(\d{1,2})[-/.](\d{1,2})[-/.](\d{4})", year_first, regex=True)
+    dates = pd.to_datetime(text, format="mixed", errors="coerce", utc=True)
+    return dates.dt.tz_localize(None).dt.as_unit("us")

@@ -1,0 +1,94 @@
+"""Tables whose columns come with types: Parquet, SPSS, Stata and SAS files, and frames."""
+
+import io
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from cohorta.errors import InputError, warn
+from cohorta.table import layout, limits
+from cohorta.table.cells import AS_WRITTEN, Cells, narrowed
+from cohorta.table.choices import Choices
+from cohorta.table.source import Source
+from cohorta.table.values import is_text
+
+
+def read_parquet(source: Source, choices: Choices) -> Cells:
+    import pyarrow.parquet
+
+    file = pyarrow.parquet.ParquetFile(pa.BufferReader(source.content))
+    groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
+    limits.check_shape(source.name, sum(group.num_rows for group in groups), file.metadata.num_columns)
+    limits.check_unpacked(source.name, sum(group.total_byte_size for group in groups), len(source.content))
+    table = file.read()
+    for index, field in enumerate(table.schema):
+        if pa.types.is_decimal(field.type):
+            table = table.set_column(index, field.name, table[index].cast(pa.string()).cast(pa.float64()))
+    return cells_of_frame(table.to_pandas(date_as_object=False), choices, source.name)
+
+
+def read_statistical(source: Source, choices: Choices) -> Cells:
+    """The codes that the file declares to be missing, such as SPSS's 999 or Stata's .a, are missing."""
+    import pyreadstat
+
+    read = getattr(pyreadstat, f"read_{source.format}")
+    options = {"encoding": choices.encoding} if choices.encoding and source.format != "por" else {}
+    about = read(io.BytesIO(source.content), metadataonly=True, **options)[1]
+    limits.check_shape(source.name, about.number_rows or 0, about.number_columns)
+    table, about = read(io.BytesIO(source.content), dates_as_pandas_datetime=True, **options)
+    labels = _sas_labels(source, about) if source.format in ("sas7bdat", "xport") else about.variable_value_labels
+    columns = {}
+    for name, column in table.items():
+        if about.readstat_variable_types[name] == "float" and column.dtype.kind == "f":  # Stata's 14.1 is 14.1000004.
+            column = column.astype(np.float32).astype(str).astype(float)
+        columns[name] = _labelled(narrowed(column), labels.get(name, {}) if choices.value_labels else {})
+    return cells_of_frame(pd.DataFrame(columns), choices, source.name)
+
+
+def cells_of_frame(table: pd.DataFrame, choices: Choices, name: str) -> Cells:
+    """A named index, which usually holds the patients' identifiers, becomes a column."""
+    named = [level for level in table.index.names if level is not None and level not in table.columns]
+    table = (table.reset_index(named) if named else table).reset_index(drop=True).infer_objects()
+    headers = [" ".join(str(header).split()) for header in table.columns]
+    table = table.set_axis(layout.distinct_names(headers, choices.number_repeats, name), axis=1)
+    if table.empty:
+        raise InputError(f"{name} has no rows.")
+    text = pd.DataFrame({header: _spelled(column) for header, column in table.items()})
+    return Cells(text, stored={header: column for header, column in table.items() if not is_text(column)})
+
+
+def _spelled(column: pd.Series) -> pd.Series:
+    if column.dtype.kind in "iuf":
+        whole = (column.dropna().abs() < 2**53).all() and (column.dropna() % 1 == 0).all()
+        cells = pa.array(column).cast(pa.int64()) if whole else pa.array(column)
+        column = pd.Series(cells.cast(pa.large_string()), dtype=AS_WRITTEN)
+    return column.astype(AS_WRITTEN).fillna("")
+
+
+def _labelled(column: pd.Series, labels: Mapping[Any, str]) -> pd.Series:
+    """A category in the order of its codes. A measurement with a few labelled values stays a number."""
+    if len(labels) < 2:
+        return column
+    codes = sorted(code for code in column.dropna().unique() if code != "")
+    if sum(code in labels for code in codes) <= len(codes) / 2:
+        return column
+    names = {code: labels.get(code) or str(code).removesuffix(".0") for code in codes}
+    return column.map(names).astype(pd.CategoricalDtype(list(dict.fromkeys(names.values()))))
+
+
+def _sas_labels(source: Source, about: Any) -> dict[str, Mapping[Any, str]]:
+    """SAS keeps labels in a catalog of its own: one beside the table with its name, or `formats.sas7bcat`."""
+    import pyreadstat
+
+    if source.path is None:
+        return {}
+    for catalog in (source.path.with_suffix(".sas7bcat"), source.path.with_name("formats.sas7bcat")):
+        if catalog.is_file():
+            warn(f"Value labels were read from {catalog}.")
+            formats = pyreadstat.read_sas7bcat(catalog)[1].value_labels
+            used = {name: (form or "").rstrip("0123456789.") for name, form in about.original_variable_types.items()}
+            return {name: formats[form] for name, form in used.items() if form in formats}
+    return {}
