@@ -59,6 +59,8 @@ class Cells:
         if chosen.type is None and coded and self._has_dotted_codes(name):
             return self._labels(name, True)
         column = edits.without_codes(self._values(name, chosen.type), chosen.na)
+        if chosen.detection_limits == "half":
+            column = edits.halved_below_limits(column, self.text[name])
         if chosen.type == "date" and column.dtype.kind != "M" and column.notna().any():
             text = distinct_cells(column)[1]
             wrong = text[spelling.parse_dates(text.where(spelling.spelled_as_date(text), ""), True).isna()]

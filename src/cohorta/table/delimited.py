@@ -35,7 +35,9 @@ def _decode(source: Source, encoding: str | None) -> tuple[str, str]:
     if source.suffix == ".cohorta":
         raise InputError(f"{name} is a model file, but a table is needed here.")
     if encoding is None:
-        found = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+        fitting = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0)
+        # Its ranking takes signs such as ≤ for noise, but Windows text is hardly ever valid UTF-8 by chance.
+        found = min(fitting, key=lambda match: match.encoding != "utf_8", default=None)
         if found is None:
             raise InputError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Name its `encoding=`.")
         if (encoding := found.encoding) == "cp1252" and not content.isascii():

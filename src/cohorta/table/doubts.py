@@ -103,14 +103,11 @@ def mixed_values(text: pd.Series) -> str | None:
         if dates.all():
             fault = f"dates, but no one order of day and month fits them all, as with {quoted(wrong[:3])}"
     elif amounts.any() and (amounts | numbers).sum() > many:
-        return (
-            f"Column {text.name!r} holds numbers, but with units, as in {quoted(distinct[amounts][:1])}. If all have "
-            f"the same unit, read the file with `types={ {text.name: 'number'} }`. {_as_labels(text.name)}"
-        )
+        wrong = distinct[amounts & ~numbers]
+        fault = f"numbers, but with units, as in {quoted(wrong[:1])}"
     else:
         return None
-    return f"Column {text.name!r} holds {fault}. {remedy(text.name, wrong)} {_as_labels(text.name)}"
-
-
-def _as_labels(name: object) -> str:
-    return f"If its values are labels, give it the category type, as with `types={ {name: 'category'} }`."
+    return (
+        f"Column {text.name!r} holds {fault}. {remedy(text.name, wrong)} If its values are labels, give it the "
+        f"category type, as with `types={ {text.name: 'category'} }`."
+    )

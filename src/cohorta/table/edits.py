@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from cohorta.errors import InputError, quoted
 from cohorta.table import spelling
 from cohorta.table.choices import ColumnChoices
 from cohorta.table.values import clean_text, label_key
@@ -24,7 +23,8 @@ def edited(text: pd.Series, chosen: ColumnChoices) -> pd.Series:
     if changes:
         cells = pd.Series([changes.get(label_key(cell), cell) for cell in cells], dtype=text.dtype, name=text.name)
     if chosen.detection_limits:
-        cells = _at_limits(cells, chosen.detection_limits == "half")
+        bounds = spelling.spelled_as_limit(cells.str.strip())
+        cells = cells.mask(bounds, cells.str.replace(spelling.LIMIT, "", regex=True))
     if chosen.type in ("number", "date"):
         cells = _without_unit(cells) if chosen.type == "number" else _as_dates(cells)
     return cells.take(positions).set_axis(text.index)
@@ -50,34 +50,19 @@ def are_compact_dates(text: pd.Series) -> bool:
     return all(part.str.fullmatch(_COMPACT_DATE).all() for part in parts)
 
 
-def _at_limits(cells: pd.Series, halve: bool) -> pd.Series:
-    text = cells.str.strip()
-    bounds = spelling.spelled_as_limit(text)
-    cells = cells.mask(bounds, text.str.replace(spelling.LIMIT, "", regex=True))
-    if halve and (lower := bounds & text.str.match("[<≤]")).any():
-        cells[lower] = cells[lower].map(lambda limit: _halved(limit, cells.name))
-    return cells
-
-
-def _halved(limit: str, name: object) -> str:
-    """With the same decimal mark, and in a form that no one can read as thousands."""
-    ways = spelling.number_readings(pd.Series([limit], dtype="str"))
-    if len(ways) > 1:
-        raise InputError(f"In column {name!r}, the limit {limit!r} reads two ways. Give its half under `replace`.")
-    ((mark, values),) = ways.items()
-    half = f"{values.iloc[0] / 2:.15e}"
-    return half.replace(".", ",") if mark == "," else half if mark == "." else f"{round(values.iloc[0] * 5)}e-1"
+def halved_below_limits(column: pd.Series, written: pd.Series) -> pd.Series:
+    """`column` is typed, with each limit taken as its number."""
+    below = written.str.match(r"\s*[<≤]").to_numpy(dtype=bool)
+    return column.astype(float).mask(below, column / 2) if below.any() and column.dtype.kind in "if" else column
 
 
 def _without_unit(cells: pd.Series) -> pd.Series:
+    """Unchanged if the cells have several units."""
     text = cells.str.strip()
     amounts = spelling.spelled_as_amount(text) & ~spelling.spelled_as_number(text)
-    if not amounts.any():
-        return cells
-    parts = text[amounts].astype(object).str.extract(f"^([$€£]?) ?({spelling.NUMBER})(.*)$")
-    if len(units := (parts[0] + parts[2]).str.strip().str.lower().unique()) > 1:
-        raise InputError(f"Column {cells.name!r} has numbers in several units: {quoted(units)}. Convert them to one.")
-    return cells.mask(amounts, parts[1])
+    parts = text[amounts].astype(object).str.extract(r"^([$€£]?) ?(\W?[\d.,]+(?:\W\d{3}[\d.,]*)*)(.*)$")
+    one_unit = amounts.any() and (parts[0] + parts[2]).str.strip().str.lower().nunique(dropna=False) == 1
+    return cells.mask(amounts, parts[1]) if one_unit else cells
 
 
 def _as_dates(cells: pd.Series) -> pd.Series:

@@ -52,7 +52,7 @@ def body(cells: pd.DataFrame, names: Sequence[str], number_repeats: bool, name: 
         if len(same := _rows_equal_to(cells, row)):
             cells = cells.drop(index=same)
     if len(cells) > 3 and _holds_units(cells.iloc[:SAMPLE_ROWS]):
-        units = filter(None, cells.iloc[0].str.strip())
+        units = filter(None, cells.iloc[0].str.strip(" -").unique())
         warn(f"In {name}, the row below the header was skipped: it holds units or labels, such as {quoted(units, 3)}.")
         cells = cells.iloc[1:]
     if footers := _footers(cells):

@@ -124,7 +124,7 @@ def number_readings(text: pd.Series) -> Readings:
             if mark == "," or text.str.contains(r"[^0-9.\-]").any():
                 plain = text.str.replace(f"[{other}+]|{_GAP}", "", regex=True)
                 plain = plain.str.replace(",", ".").str.replace(_MINUS, "-")
-            ways[mark] = _cast(plain, pa.float64())
+            ways[mark] = _cast(plain, pa.int64() if _all_match(plain, r"-?\d{1,15}") else pa.float64())
     return _agreed(ways)
 
 

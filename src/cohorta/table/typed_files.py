@@ -12,6 +12,7 @@ from cohorta.errors import InputError, warn
 from cohorta.table import layout, limits
 from cohorta.table.cells import AS_WRITTEN, Cells, narrowed
 from cohorta.table.choices import Choices
+from cohorta.table.edits import without_codes
 from cohorta.table.source import Source
 from cohorta.table.values import is_text
 
@@ -34,6 +35,8 @@ def read_statistical(source: Source, choices: Choices) -> Cells:
     """The codes that the file declares to be missing, such as SPSS's 999 or Stata's .a, are missing."""
     import pyreadstat
 
+    if source.format == "xport" and len(source.content) % 80:  # It has no count of rows, only records of this size.
+        raise EOFError
     read = getattr(pyreadstat, f"read_{source.format}")
     options = {"encoding": choices.encoding} if choices.encoding and source.format != "por" else {}
     about = read(io.BytesIO(source.content), metadataonly=True, **options)[1]
@@ -44,7 +47,9 @@ def read_statistical(source: Source, choices: Choices) -> Cells:
     for name, column in table.items():
         if about.readstat_variable_types[name] == "float" and column.dtype.kind == "f":  # Stata's 14.1 is 14.1000004.
             column = column.astype(np.float32).astype(str).astype(float)
-        columns[name] = _labelled(narrowed(column), labels.get(name, {}) if choices.value_labels else {})
+        chosen = choices.of(name)
+        wanted = choices.value_labels and chosen.type != "number"
+        columns[name] = _labelled(narrowed(without_codes(column, chosen.na)), labels.get(name, {}) if wanted else {})
     return cells_of_frame(pd.DataFrame(columns), choices, source.name)
 
 

@@ -177,6 +177,8 @@ def remedy(name: object, wrong: pd.Series) -> str:
             f"Read the file with `detection_limits={at}` to take such a cell as its limit, or with "
             f"`detection_limits={half}` to halve a lower limit."
         )
+    if spelling.spelled_as_amount(wrong).all():
+        return f"If they all have the same unit, read the file with `types={ {name: 'number'} }`; if not, convert them."
     return f"Correct those cells or, if they mean missing, read the file with `na={ {name: wrong.iloc[0][:60]} }`."
 
 

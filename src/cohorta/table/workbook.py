@@ -67,9 +67,9 @@ def _choose_sheet(book: calamine.CalamineWorkbook, wanted: str | int | None, nam
         known |= {loose_name(own): own for own in names if isinstance(wanted, str)}
         if (key := loose_name(str(wanted))) not in known:
             raise InputError(f"{name} has no sheet {wanted!r}. Its sheets are {quoted(names, 20)}.")
-        return book.get_sheet_by_name(known[key])
+        return _sheet(book, known[key])
     visible = (
-        book.get_sheet_by_name(sheet.name)
+        _sheet(book, sheet.name)
         for sheet in book.sheets_metadata
         if sheet.typ == calamine.SheetTypeEnum.WorkSheet and sheet.visible == calamine.SheetVisibleEnum.Visible
     )
@@ -81,6 +81,13 @@ def _choose_sheet(book: calamine.CalamineWorkbook, wanted: str | int | None, nam
     if others := [sheet.name for sheet in filled if sheet is not tables[0]]:
         warn(f"Read the sheet {tables[0].name!r} of {name}, and not {quoted(others)}. `sheet=` chooses another.")
     return tables[0]
+
+
+def _sheet(book: calamine.CalamineWorkbook, name: str) -> calamine.CalamineSheet:
+    try:
+        return book.get_sheet_by_name(name, load_merged_cells=True)
+    except calamine.MergedCellsNotSupported:  # OpenDocument.
+        return book.get_sheet_by_name(name, load_merged_cells=False)
 
 
 def _holds_table(sheet: calamine.CalamineSheet) -> bool:
