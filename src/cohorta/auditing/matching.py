@@ -20,11 +20,11 @@ def matched(table: pd.DataFrame, names: Sequence[str], optional: Collection[str]
     """`table` under the real table's `names`. It may lack the `optional` ones, and may add an identifier."""
     loose: dict[str, list[str]] = {}
     for name in table.columns.difference(names, sort=False):
-        loose.setdefault(_name_key(name), []).append(name)
+        loose.setdefault(_loose_name(name), []).append(name)
     found = {name: name for name in names if name in table}
     for name in names:
-        if name not in table and len(loose.get(_name_key(name), [])) == 1:
-            found[loose.pop(_name_key(name))[0]] = name
+        if name not in table and len(loose.get(_loose_name(name), [])) == 1:
+            found[loose.pop(_loose_name(name))[0]] = name
     lacking = [name for name in names if name not in found.values() and name not in optional]
     added = [name for name in table if name not in found and not is_identifier(table[name], by_name_only=True)]
     if lacking or added:
@@ -38,11 +38,11 @@ def matched(table: pd.DataFrame, names: Sequence[str], optional: Collection[str]
 
 def without(table: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
     """`table` less those of `names` that it has, however it spells them."""
-    keys = set(map(_name_key, set(names).difference(table.columns)))
-    return table[[name for name in table if name not in names and _name_key(name) not in keys]]
+    keys = set(map(_loose_name, set(names).difference(table.columns)))
+    return table[[name for name in table if name not in names and _loose_name(name) not in keys]]
 
 
-def _name_key(name: str) -> str:
+def _loose_name(name: str) -> str:
     """R writes 'capital-gain' as 'capital.gain'."""
     return re.sub(r"[\s_.\-]+", "", label_key(_DEFUSED.sub("", name)))
 
@@ -71,7 +71,7 @@ def _label_key(label: str, fold_case: bool) -> str:
     return f"{float(key.replace(',', '.')):.15g}" if _DECIMAL.fullmatch(key) else key
 
 
-def name_keys(cells: pd.Series) -> pd.Series:
+def loose_names(cells: pd.Series) -> pd.Series:
     """One spelling for each identifier or text, quickly enough for a million different ones."""
     text = clean_text(cells).str.lower().str.replace(r"\s+", " ", regex=True)
     return text.str.replace(r"^0*(\d+?)(\.0+)?$", r"\1", regex=True).reset_index(drop=True)

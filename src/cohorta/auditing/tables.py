@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cohorta.arrays import Bools, Floats, Ints
-from cohorta.auditing.matching import matched, name_keys, shared_codes, without
+from cohorta.auditing.matching import matched, loose_names, shared_codes, without
 from cohorta.errors import InputError, counted
 from cohorta.synthesis.codec import holders
 from cohorta.synthesis.columns import stated_kinds
@@ -113,7 +113,7 @@ class Tables:
             Rows(
                 np.array([values[index] for _, values in read]).T,
                 patients[index],
-                {name: name_keys(frame[name]) for name in left_out if name in frame},
+                {name: loose_names(frame[name]) for name in left_out if name in frame},
             )
             for index, frame in enumerate(frames)
         ]

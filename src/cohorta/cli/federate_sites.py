@@ -137,21 +137,21 @@ COMMANDS: tuple[Callable[..., None], ...] = (coordinate, join, export, show, imp
 def read_site_table(file: Path, reading: ReadingOptions, excluded: Iterable[str]) -> "pd.DataFrame":
     """An excluded column stays text, so that it cannot be refused for how it is written."""
     from cohorta.cli import inputs
-    from cohorta.table.frames import name_key
+    from cohorta.table.frames import loose_name
 
-    cells, skipped = inputs.open_file(file, reading), set(map(name_key, excluded))
-    table = inputs.typed(cells, [name for name in cells.text if name_key(name) not in skipped], reading)
+    cells, skipped = inputs.open_file(file, reading), set(map(loose_name, excluded))
+    table = inputs.typed(cells, [name for name in cells.text if loose_name(name) not in skipped], reading)
     return table.reindex(columns=cells.text.columns)
 
 
 def refuse_leaks(site: "Site", kept: Iterable[str]) -> None:
     from cohorta.cli import inputs
     from cohorta.federated.strategies.isolated import own_cohort
-    from cohorta.table.frames import name_key
+    from cohorta.table.frames import loose_name
 
     if site.study.model in ("SAVAE", "CoxPH"):
-        cohort, keys = own_cohort(site), set(map(name_key, kept))
-        inputs.refuse_leaks(cohort, [name for name in cohort.table if name_key(name) in keys])
+        cohort, keys = own_cohort(site), set(map(loose_name, kept))
+        inputs.refuse_leaks(cohort, [name for name in cohort.table if loose_name(name) in keys])
 
 
 def _open(path: Path, table: Path, keep: Names, reading: ReadingOptions, must_send: bool) -> "SiteFolder":

@@ -10,7 +10,7 @@ from cohorta.errors import InputError, quoted
 from cohorta.federated.messages import MAX_COLUMNS, Cell, ColumnSummary, Summary, require
 from cohorta.federated.study import Study
 from cohorta.federated.summaries import cells_of, commonest, draw_values
-from cohorta.table.frames import name_key
+from cohorta.table.frames import loose_name
 from cohorta.table.values import clean_text, label_key
 
 _MAX_DRAWS = 20_000
@@ -20,7 +20,7 @@ _SUSPECT_RATIO = 6
 
 def check_summary(summary: Summary, study: Study) -> None:
     names = [*(column.name for column in summary.columns), *study.outcome_columns]
-    require(len(set(map(name_key, names))) == len(names), "it repeats a column")
+    require(len(set(map(loose_name, names))) == len(names), "it repeats a column")
     for column in summary.columns:
         own, other = (column.labels, column.cells) if column.kind == "category" else (column.cells, column.labels)
         require(own and not other, f"the summary of {column.name!r} does not fit its kind")
@@ -37,7 +37,7 @@ def agree(summaries: Mapping[str, Summary], study: Study) -> tuple[Summary, list
     by_name: dict[str, dict[str, ColumnSummary]] = {}
     for site, summary in summaries.items():
         for column in summary.columns:
-            by_name.setdefault(name_key(column.name), {})[site] = column
+            by_name.setdefault(loose_name(column.name), {})[site] = column
     if len(by_name) > MAX_COLUMNS:
         raise InputError(f"The sites have {len(by_name):,} different columns; the limit is {MAX_COLUMNS:,}.")
     columns, notes, rng = [], [], np.random.default_rng(study.seed)

@@ -14,7 +14,7 @@ from cohorta.federated.study import Study
 from cohorta.federated.summaries import stand_in
 from cohorta.table.cohort import Cohort
 from cohorta.table.design import Design
-from cohorta.table.frames import name_key
+from cohorta.table.frames import loose_name
 from cohorta.table.schema import Column, Schema, category_of
 from cohorta.table.values import label_key
 
@@ -30,9 +30,9 @@ def category(labels: pd.Series) -> Column:
 
 def read_natural(schema: Schema, table: pd.DataFrame) -> Floats:
     """`schema.read` for a table in natural form. A column that it lacks is missing."""
-    own, matrix = {name_key(name): name for name in table}, np.full((len(table), len(schema.used)), np.nan)
+    own, matrix = {loose_name(name): name for name in table}, np.full((len(table), len(schema.used)), np.nan)
     for index, column in enumerate(schema.used):
-        if (name := own.get(name_key(column.name))) is None:
+        if (name := own.get(loose_name(column.name))) is None:
             continue
         if column.kind == "category":
             matrix[:, index] = column.read(table[name], report=False)
@@ -79,9 +79,9 @@ class Agreed:
 
     def schema_at(self, site: Site) -> Schema:
         """For the site's own model, which reads the site's own names and needs no column that it lacks."""
-        own = {name_key(name): name for name in site.natural}
+        own = {loose_name(name): name for name in site.natural}
         columns = (
-            replace(column, name=own.get(key := name_key(column.name), column.name), absent=key not in own)
+            replace(column, name=own.get(key := loose_name(column.name), column.name), absent=key not in own)
             for column in self.schema.columns
         )
         return site.schema_of(columns)

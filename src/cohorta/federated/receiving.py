@@ -17,7 +17,7 @@ from cohorta.federated.site import Site, natural_form
 from cohorta.federated.strategies.isolated import alone
 from cohorta.table.cohort import Cohort
 from cohorta.table.encoding import Encoding
-from cohorta.table.frames import name_key
+from cohorta.table.frames import loose_name
 from cohorta.table.schema import RARE_BELOW, Column, Schema
 
 
@@ -85,13 +85,13 @@ def generator(site: Site, others: Sequence[SyntheticRows], biased: bool) -> Any:
 
 
 def _schema(site: Site, shared: pd.DataFrame, agreed: Summary) -> Schema:
-    kinds = {name_key(column.name): column.kind for column in agreed.columns}
+    kinds = {loose_name(column.name): column.kind for column in agreed.columns}
     return Schema(tuple(_column(site, name, shared[name], kinds) for name in site.covariates))
 
 
 def _column(site: Site, name: str, shared: pd.Series, agreed_kinds: dict[str, Any]) -> Column:
     """A category knows the shared labels, and those of its own that the site would have let a generator keep."""
-    if "category" not in (site.kinds[name], agreed_kinds.get(name_key(name))):
+    if "category" not in (site.kinds[name], agreed_kinds.get(loose_name(name))):
         return Column(name, "date" if site.kinds[name] == "date" else "number")
     own = site.natural[name]
     common = own[pd.Series(site.patients).groupby(own).transform("nunique") >= RARE_BELOW]

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from cohorta.federated.messages import SharedColumn, SyntheticRows, require
 from cohorta.federated.site import as_labels
-from cohorta.table.frames import name_key
+from cohorta.table.frames import loose_name
 
 MAX_ROWS = 20_000
 MAX_CELLS = 4_000_000
@@ -47,7 +47,7 @@ def check_rows(rows: SyntheticRows, outcome: list[str]) -> None:
     size = len(rows.columns[0].numbers or rows.columns[0].labels)
     require(0 < size <= MAX_ROWS and size * len(rows.columns) <= MAX_CELLS, f"{size:,} rows are too few or too many")
     by_name = {column.name: column for column in rows.columns}
-    require(len(set(map(name_key, by_name))) == len(rows.columns), "it repeats a column")
+    require(len(set(map(loose_name, by_name))) == len(rows.columns), "it repeats a column")
     for column in rows.columns:
         own, other = (column.labels, column.numbers) if column.kind == "category" else (column.numbers, column.labels)
         require(len(own) == size and not other, f"column {column.name!r} has the wrong length or kind")
@@ -62,8 +62,8 @@ def check_rows(rows: SyntheticRows, outcome: list[str]) -> None:
 
 def under_names(tables: Iterable[pd.DataFrame], names: Iterable[str]) -> list[pd.DataFrame]:
     """Each table's columns among `names`, spelled that way."""
-    spelling = {name_key(name): name for name in names}
+    spelling = {loose_name(name): name for name in names}
     return [
-        table[[name for name in table if name_key(name) in spelling]].rename(columns=lambda n: spelling[name_key(n)])
+        table[[name for name in table if loose_name(name) in spelling]].rename(columns=lambda n: spelling[loose_name(n)])
         for table in tables
     ]

@@ -17,7 +17,7 @@ from cohorta.federated.summaries import summarise
 from cohorta.synthesis.columns import KINDS, read_fields, stated_kinds
 from cohorta.table.cohort import deal_folds
 from cohorta.table.events import MAX_CAUSES
-from cohorta.table.frames import as_frame, find_columns, name_key
+from cohorta.table.frames import as_frame, find_columns, loose_name
 from cohorta.table.outcome import Outcome, as_outcome, outcome
 from cohorta.table.schema import Column, Schema
 from cohorta.table.values import clean_text, day_comes_first, interpret, is_text, label_key
@@ -44,7 +44,7 @@ class Site:
         renamed = renamed.rename(columns=spelled)
         self.own_names = {new: old for old, new in zip(table, renamed, strict=True) if new != old}
         self.table = renamed.drop(columns=self._among(renamed, study.exclude))
-        if len(set(map(name_key, self.table))) < self.table.shape[1]:
+        if len(set(map(loose_name, self.table))) < self.table.shape[1]:
             raise InputError("Two columns have names that differ only in case or spacing. Rename or exclude one.")
 
         self.labelled = [*self._among(self.table, study.categorical), *filter(None, [study.event, study.by])]
@@ -142,8 +142,8 @@ class Site:
     @staticmethod
     def _among(table: pd.DataFrame, names: Iterable[str]) -> list[str]:
         """A site need not have every column that the study names."""
-        keys = set(map(name_key, names))
-        return [name for name in table if name_key(name) in keys]
+        keys = set(map(loose_name, names))
+        return [name for name in table if loose_name(name) in keys]
 
 
 def read_outcome(study: Study, table: pd.DataFrame, endings: Iterable[str] = ()) -> Outcome:

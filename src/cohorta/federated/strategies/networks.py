@@ -21,7 +21,7 @@ from cohorta.synthesis.learning import OUTCOME_HIDDEN, OUTCOME_MEMBERS, OUTCOME_
 from cohorta.synthesis.sampling import Sampler
 from cohorta.synthesis.source import Source
 from cohorta.table.cohort import deal_folds
-from cohorta.table.frames import name_key
+from cohorta.table.frames import loose_name
 from cohorta.table.schema import Column, Schema
 
 
@@ -98,10 +98,10 @@ class GeneratorNetworks(Networks):
 
     def model(self, site: Site, networks: list[Any]) -> Any:
         """It draws every agreed column and shows the site's own. The latent mixture is of the site's rows."""
-        values, shared = self._values(site), {name_key(field.name): field for field in self.source.fields}
+        values, shared = self._values(site), {loose_name(field.name): field for field in self.source.fields}
         fields, names = [], {}
         for own in read_fields(site.table, site.stated_kinds)[0]:
-            if own.learned and (field := shared.get(name_key(own.name))) is not None:
+            if own.learned and (field := shared.get(loose_name(own.name))) is not None:
                 names[field.name] = own.name
                 if field.kind == "category":
                     own = replace(own, kind="category", labels=tuple(own_labels(site.table[own.name], field.labels)))
@@ -131,10 +131,10 @@ class GeneratorNetworks(Networks):
         ]
         matrix, own = (
             read_natural(Schema(tuple(columns)), site.natural),
-            {name_key(name): name for name in site.natural},
+            {loose_name(name): name for name in site.natural},
         )
         for cells, column in zip(matrix.T, columns, strict=True):
-            if column.kind == "category" and (name := own.get(name_key(column.name))):
+            if column.kind == "category" and (name := own.get(loose_name(column.name))):
                 cells[np.isnan(cells) & site.natural[name].notna().to_numpy()] = UNKNOWN
         return {column.name: cells for column, cells in zip(columns, matrix.T, strict=True)}
 
@@ -143,7 +143,7 @@ class GeneratorNetworks(Networks):
         return np.column_stack([variable.read(values) for variable in self.source.variables] or [np.zeros(size)])
 
     def _data(self, site: Site, values: dict[str, Floats]) -> Any:
-        data, own = self.engine.data(self._matrix(values)), set(map(name_key, site.natural))
+        data, own = self.engine.data(self._matrix(values)), set(map(loose_name, site.natural))
         if isinstance(self.engine, TokenEngine):
-            data[:, [i for i, v in enumerate(self.source.variables) if name_key(v.columns[0]) not in own]] = UNKNOWN
+            data[:, [i for i, v in enumerate(self.source.variables) if loose_name(v.columns[0]) not in own]] = UNKNOWN
         return data
