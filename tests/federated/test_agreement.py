@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import cohorta as co
+from cohorta.errors import quiet
 from cohorta.federated.summaries import stand_in, summarise
 from tests.federated.sites import OUTCOME, dealt, shuffled
 
@@ -106,3 +107,18 @@ def test_a_site_may_lack_a_cause_and_its_numbering_stays():
 def test_bad_settings(sites, model, options, message):
     with pytest.raises(co.InputError, match=message):
         co.federate(sites, model, **OUTCOME | options)
+
+
+def test_follow_up_may_be_two_dates(sites):
+    start = pd.Timestamp("2001-03-14")
+    dated = {n: own.assign(begun=start, time=start + pd.to_timedelta(own["time"], "D")) for n, own in sites.items()}
+    pd.testing.assert_frame_equal(cox(dated, start="begun").table, cox(sites).table)
+
+
+def test_a_missing_code_stays_missing_for_the_sites_model(sites):
+    coded = sites["south"].rename(columns={"tsize": "size"})
+    coded.loc[coded.index[:2], "size"] = 999
+    read = co.read_table(coded, na={"size": 999})
+    model = cox(sites | {"south": read}, site_settings={"south": {"rename": {"size": "tsize"}}}).models["south"]
+    with quiet():
+        np.testing.assert_array_equal(model.predict(coded), model.predict(read))

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cohorta.arrays import Bools, Floats, Ints
-from cohorta.auditing.matching import matched, loose_names, shared_codes, without
+from cohorta.auditing.matching import loose_names, matched, shared_codes, without
 from cohorta.errors import InputError, counted
 from cohorta.synthesis.codec import holders
 from cohorta.synthesis.columns import stated_kinds

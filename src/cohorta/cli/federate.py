@@ -32,6 +32,8 @@ class StudyOptions:
     "savae (the default), savae-thesis, cox, vaebgm, vaebgm-thesis or curves."
     time: str | None = None
     "The column with the time of the event, or of the end of follow-up."
+    start: str | None = None
+    "The column with the date on which follow-up begins. --time is then the date on which it ends."
     event: str | None = None
     "The column that says whether the event happened, and which one."
     censored: Names = ()
@@ -64,7 +66,7 @@ class StudyOptions:
             model = (cohorta.VAEBGM.thesis() if name.endswith("thesis") else cohorta.VAEBGM()).configured(settings)
         else:
             model = name if name == "curves" else model_names.build_model(name, settings, self.seed)
-        options = {key: getattr(self, key) for key in ("time", "event", "rounds", "local_epochs", "proximal")}
+        options = {key: getattr(self, key) for key in ("time", "start", "event", "rounds", "local_epochs", "proximal")}
         lists = {key: inputs.listed(getattr(self, key)) for key in ("censored", "causes", "exclude", "categorical")}
         return model, options | lists
 
@@ -102,7 +104,7 @@ def simulate(
     from cohorta.table.write import write_table
 
     model, options = study.build()
-    table = federate_sites.read_site_table(file, reading, options["exclude"])
+    table = federate_sites.read_site_table(file, reading, options["exclude"], [study.event, site])
     whole = Site("all", table, make_study(["all", "test"], model, None, study.seed, **options), Policy())
     federate_sites.refuse_leaks(whole, [*inputs.listed(keep), *filter(None, [site])])
     scores = cohorta.simulate_federation(

@@ -134,12 +134,17 @@ def import_(
 COMMANDS: tuple[Callable[..., None], ...] = (coordinate, join, export, show, import_)
 
 
-def read_site_table(file: Path, reading: ReadingOptions, excluded: Iterable[str]) -> "pd.DataFrame":
-    """An excluded column stays text, so that it cannot be refused for how it is written."""
+def read_site_table(
+    file: Path, reading: ReadingOptions, excluded: Iterable[str], codes: list[str | None]
+) -> "pd.DataFrame":
+    """An excluded column is not read, so it cannot be refused. In the columns of `codes`, a 9 or 99 is a code."""
     from cohorta.cli import inputs
     from cohorta.table.frames import loose_name
 
     cells, skipped = inputs.open_file(file, reading), set(map(loose_name, excluded))
+    for name in cells.text:
+        if loose_name(name) in map(loose_name, filter(None, codes)):
+            cells = cells.choosing(name, not_na=True)
     table = inputs.typed(cells, [name for name in cells.text if loose_name(name) not in skipped], reading)
     return table.reindex(columns=cells.text.columns)
 
@@ -160,7 +165,8 @@ def _open(path: Path, table: Path, keep: Names, reading: ReadingOptions, must_se
 
     folder = SiteFolder(path)
     check_outputs([path / "model.cohorta", path / "result.csv", path / "benefit.csv"], [table])
-    site = folder.open(read_site_table(table, reading, [*folder.settings.exclude, *folder.study.exclude]))
+    excluded = [*folder.settings.exclude, *folder.study.exclude]
+    site = folder.open(read_site_table(table, reading, excluded, [folder.study.event]))
     try:
         refuse_leaks(site, listed(keep))
     except InputError as error:

@@ -5,6 +5,8 @@ Whatever is computed from those rows is post-processing, so the whole study cost
 
 from pathlib import Path
 
+from msgspec.structs import replace
+
 import cohorta
 from cohorta.errors import InputError, quiet
 from cohorta.federated.site import Site
@@ -34,4 +36,4 @@ def private_stand_in(site: Site, folder: Path | None) -> Site:
     sampler = generator.sampler_
     noisy_rows = sampler.outcome.counts.sum() if sampler.outcome else max(c.counts.sum() for c in sampler.engine.codecs)
     rows = generator.sample(max(rounded(noisy_rows), site.policy.min_patients), random_state=study.seed)
-    return Site(site.name, rows.dropna(axis=1, how="all"), study, site.policy.for_stand_in())
+    return Site(site.name, rows.dropna(axis=1, how="all"), replace(study, start=None), site.policy.for_stand_in())

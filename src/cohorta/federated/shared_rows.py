@@ -64,6 +64,8 @@ def under_names(tables: Iterable[pd.DataFrame], names: Iterable[str]) -> list[pd
     """Each table's columns among `names`, spelled that way."""
     spelling = {loose_name(name): name for name in names}
     return [
-        table[[name for name in table if loose_name(name) in spelling]].rename(columns=lambda n: spelling[loose_name(n)])
+        table[[name for name in table if loose_name(name) in spelling]].rename(
+            columns=lambda n: spelling[loose_name(n)]
+        )
         for table in tables
     ]

@@ -50,7 +50,7 @@ def simulate_federation(
         split = split_by(whole.table, str(site), whole.patients, rng)
     else:
         split = split_as(whole.table, scenario, study.outcome_columns, column, rng)
-    study = replace(study, sites=list(split.sites))
+    study = replace(study, sites=list(split.sites), start=None)
     if study.model != "CoxPH" and options.get("rounds") is None and isinstance(model.max_epochs, int):
         study = replace(study, rounds=min(1000, -(-model.max_epochs // study.local_epochs)))
     chosen = [name.lower() for name in strategies or STRATEGIES[study.model]]

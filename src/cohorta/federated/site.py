@@ -15,11 +15,12 @@ from cohorta.federated.messages import Summary
 from cohorta.federated.study import Policy, Study
 from cohorta.federated.summaries import summarise
 from cohorta.synthesis.columns import KINDS, read_fields, stated_kinds
+from cohorta.table.choices import renamed
 from cohorta.table.cohort import deal_folds
 from cohorta.table.events import MAX_CAUSES
 from cohorta.table.frames import as_frame, find_columns, loose_name
 from cohorta.table.outcome import Outcome, as_outcome, outcome
-from cohorta.table.schema import Column, Schema
+from cohorta.table.schema import Column, Schema, missing_codes
 from cohorta.table.values import clean_text, day_comes_first, interpret, is_text, label_key
 
 FOLDS = 5
@@ -35,21 +36,13 @@ class Site:
 
     def __init__(self, name: str, table: Any, study: Study, policy: Policy) -> None:
         self.name, self.study, self.policy = name, study, policy
-        table = as_frame(table).reset_index(drop=True)
-        table = table.drop(columns=find_columns(table, policy.exclude))
-        names = dict(zip(find_columns(table, policy.rename), policy.rename.values(), strict=True))
-        renamed = as_frame(table.rename(columns=names))
-        required = [*study.outcome_columns, *filter(None, [study.by])]
-        spelled = dict(zip(find_columns(renamed, required), required, strict=True))
-        renamed = renamed.rename(columns=spelled)
-        self.own_names = {new: old for old, new in zip(table, renamed, strict=True) if new != old}
-        self.table = renamed.drop(columns=self._among(renamed, study.exclude))
+        self.table, self.own_names = _under_study_names(as_frame(table).reset_index(drop=True), study, policy)
         if len(set(map(loose_name, self.table))) < self.table.shape[1]:
             raise InputError("Two columns have names that differ only in case or spacing. Rename or exclude one.")
 
-        self.labelled = [*self._among(self.table, study.categorical), *filter(None, [study.event, study.by])]
+        self.labelled = [*_among(self.table, study.categorical), *filter(None, [study.event, study.by])]
         stated = {
-            name: kind for name, kind in (study.settings.get("kinds") or {}).items() if self._among(self.table, [name])
+            name: kind for name, kind in (study.settings.get("kinds") or {}).items() if _among(self.table, [name])
         }
         stated = dict.fromkeys(self.labelled, "category") | stated_kinds(self.table, stated)
         if study.model != "VAEBGM":
@@ -118,14 +111,15 @@ class Site:
         return read_outcome(self.study, table, [*endings, *self.natural[self.study.event].unique()])
 
     def schema_of(self, columns: Iterable[Column]) -> Schema:
-        """Under the site's own names, and with its way of spelling dates."""
-        spelled = self.table[
-            [name for name, kind in self.kinds.items() if kind == "date" and is_text(self.table[name])]
-        ]
-        dayfirst = {name: day_comes_first(cells) for name, cells in spelled.items()}
-        return Schema(
-            tuple(replace(c, name=self.own_names.get(c.name, c.name), dayfirst=dayfirst.get(c.name)) for c in columns)
-        )
+        """Under the site's own names, and with its way of spelling dates and missing numbers."""
+
+        def own(column: Column) -> Column:
+            kind, name = self.kinds.get(column.name), self.own_names.get(column.name, column.name)
+            if kind == "date" and is_text(self.table[column.name]):
+                return replace(column, name=name, dayfirst=day_comes_first(self.table[column.name]))
+            return replace(column, name=name, na=missing_codes(self.table[column.name]) if kind == "number" else ())
+
+        return Schema(tuple(map(own, columns)))
 
     def _check_outcome(self) -> None:
         """A gap in the codes may be a cause that this site lacks, so that is judged once the others are known."""
@@ -139,11 +133,28 @@ class Site:
                 "for censored. Code it as the other sites do."
             )
 
-    @staticmethod
-    def _among(table: pd.DataFrame, names: Iterable[str]) -> list[str]:
-        """A site need not have every column that the study names."""
-        keys = set(map(loose_name, names))
-        return [name for name in table if loose_name(name) in keys]
+
+def _under_study_names(table: pd.DataFrame, study: Study, policy: Policy) -> tuple[pd.DataFrame, dict[str, str]]:
+    """The table without what is excluded and with its follow-up as a length of time, and the names it had."""
+    table = table.drop(columns=find_columns(table, policy.exclude))
+    own = as_frame(renamed(table, dict(zip(find_columns(table, policy.rename), policy.rename.values(), strict=True))))
+    required = [*study.outcome_columns, *filter(None, [study.by, study.start])]
+    own = renamed(own, dict(zip(find_columns(own, required), required, strict=True)))
+    names = {new: old for old, new in zip(table, own, strict=True) if new != old}
+    if study.start is not None:
+        dates = own[[name for name in (study.time, study.entry, study.start) if name]]
+        days = outcome(
+            dates.assign(**{str(study.event): 0}), study.time, study.event, "0", entry=study.entry, start=study.start
+        )
+        own = own.drop(columns=study.start).assign(**{str(study.time): days["time"]})
+        own = own if study.entry is None else own.assign(**{study.entry: days.get("entry", 0.0)})
+    return own.drop(columns=[name for name in _among(own, study.exclude) if name not in required]), names
+
+
+def _among(table: pd.DataFrame, names: Iterable[str]) -> list[str]:
+    """A site need not have every column that the study names."""
+    keys = set(map(loose_name, names))
+    return [name for name in table if loose_name(name) in keys]
 
 
 def read_outcome(study: Study, table: pd.DataFrame, endings: Iterable[str] = ()) -> Outcome:

@@ -35,6 +35,7 @@ class Study(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     event: str | None = None
     censored: list[str] = []
     causes: list[str] = []
+    start: str | None = None
     entry: str | None = None
     exclude: list[str] = []
     categorical: list[str] = []
@@ -56,6 +57,8 @@ class Study(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
             raise InputError(f"For {self.model}, `strategy=` is one of {quoted(known)}, not {self.strategy!r}.")
         if (self.time is None) != (self.event is None) or (self.time is None and self.model != "VAEBGM"):
             raise InputError("Name the outcome's columns, with `time=` and `event=`.")
+        if self.start is not None and self.model == "VAEBGM":
+            raise InputError("A generator keeps a table's dates as they are, so it takes no `start=`.")
         if self.entry is not None and self.model != "CoxPH":
             raise InputError("Only a federated Cox model takes `entry=`.")
         if (self.by is not None or self.times) and self.model != "curves":

@@ -139,6 +139,14 @@ def stated(column: pd.Series, choice: str) -> Any:
     return column.attrs.get(f"cohorta.{choice}", {}).get(column.name)
 
 
+def renamed(table: pd.DataFrame, names: Mapping[str, str]) -> pd.DataFrame:
+    """With other column names, to which the choices then apply."""
+    table = table.rename(columns=names)
+    for key in [key for key, own in table.attrs.items() if isinstance(own, ByColumn)]:
+        table.attrs[key] = ByColumn({names.get(name, name): value for name, value in table.attrs[key].items()})
+    return table
+
+
 def _texts(given: Any) -> tuple[str, ...]:
     values: Iterable[Any] = () if given is None else given if pd.api.types.is_list_like(given) else [given]
     return tuple(map(str, values))

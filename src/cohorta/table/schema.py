@@ -177,14 +177,15 @@ def infer_column(cells: pd.Series) -> Column:
         return Column(name, "date", missing)
     measured = chosen == "number" or not named_as_code(name) or (cells.dtype.kind == "f" and (present % 1 != 0).any())
     if cells.dtype.kind == "m" or (pd.api.types.is_numeric_dtype(cells) and cells.dtype.kind != "b" and measured):
-        codes = (
-            pd.to_numeric(pd.Series(stated(cells, "na") or (), dtype="str"), errors="coerce").dropna()
-            if cells.attrs
-            else ()
-        )
-        return Column(name, "number", missing, na=tuple(map(float, codes)))
+        return Column(name, "number", missing, na=missing_codes(cells))
     column = category_of(cells)
     return replace(column, kind="constant", levels=()) if len(column.levels) == 1 and not column.missing else column
+
+
+def missing_codes(cells: pd.Series) -> tuple[float, ...]:
+    """The numbers that were read as missing in this column."""
+    codes = stated(cells, "na")
+    return tuple(pd.to_numeric(pd.Series(codes, dtype="str"), errors="coerce").dropna().astype(float)) if codes else ()
 
 
 def category_of(cells: pd.Series, pool: bool = True) -> Column:

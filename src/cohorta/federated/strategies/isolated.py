@@ -11,6 +11,7 @@ from cohorta.federated.messages import Answer, State, require
 from cohorta.federated.site import Site
 from cohorta.federated.strategies.base import Strategy
 from cohorta.federated.study import Study
+from cohorta.table.choices import renamed
 from cohorta.table.cohort import Cohort
 
 
@@ -41,5 +42,5 @@ def alone(study: Study, site: Site) -> Any:
 def own_cohort(site: Site) -> Cohort:
     """Under the site's own names."""
     labelled = {name: "category" for name in site.covariates if name in site.labelled}
-    table = site.table[site.covariates].astype(labelled).rename(columns=site.own_names)
+    table = renamed(site.table[site.covariates].astype(labelled), site.own_names)
     return Cohort.read(table, site.outcome(), site.patients)
