@@ -1,6 +1,6 @@
 """Damages real bundles and states, and hands them to a coordinator or a site, which may only raise our errors.
 
-Run it for longer with: python -m tests.federated.fuzz SECONDS
+Run it for longer with: python -m tests.federated.fuzz PROCESSOR_SECONDS
 """
 
 import copy
@@ -114,8 +114,8 @@ def main(seconds):
         *recorded(savae, "fedavg", rounds=1),
     ]
     cases += [*recorded(vaebgm), *recorded(vaebgm, "fedavg", rounds=1)]
-    end, seed, faults = time.monotonic() + seconds, 0, set()
-    while time.monotonic() < end:
+    end, seed, faults = time.process_time() + seconds, 0, set()
+    while time.process_time() < end:
         try:
             attempt(case := cases[seed % len(cases)], seed, fit=case[0].model != "VAEBGM" or seed % 7 == 0)
         except Exception as error:
