@@ -23,7 +23,8 @@ class Cells:
     """`text` has every cell as it was written, and "" for an empty one.
 
     `stored` has the values whose type the file itself states, by column, and is missing at any other cell.
-    `found` has the choices about the file's layout with which it was read.
+    `found` has the choices about the file's layout with which it was read. `shown` is the decimal mark of any of
+    the file's columns that are not here.
     """
 
     text: pd.DataFrame
@@ -31,6 +32,7 @@ class Cells:
     stored: Mapping[str, pd.Series] = field(default_factory=dict)
     found: Mapping[str, Any] = field(default_factory=dict)
     choices: Choices = field(default_factory=Choices)
+    shown: frozenset[str] = frozenset()
 
     def typed(
         self, columns: list[str] | None = None, *, decimal: str | None = None, dayfirst: bool | None = None
@@ -53,10 +55,9 @@ class Cells:
 
     def column(self, name: str) -> pd.Series:
         chosen = self.choices.of(name)
-        coded = named_as_code(name) or certainly_identifies(name)
         if chosen.type in ("category", "identifier", "free text"):
             return self._labels(name, chosen.type == "category")
-        if chosen.type is None and coded and self._has_dotted_codes(name):
+        if self.is_coded(name) and self._has_dotted_codes(name):
             return self._labels(name, True)
         column = edits.without_codes(self._values(name, chosen.type), chosen.na)
         if chosen.detection_limits == "half":
@@ -69,9 +70,16 @@ class Cells:
             )
         if chosen.type is None and column.dtype.kind == "M" and self._has_two_spellings(name):
             doubts.check_swapped_dates(distinct_cells(self._edited[name])[1])
-        if not chosen.not_na and not (coded and chosen.type is None):
+        return self.checked(column)
+
+    def checked(self, column: pd.Series) -> pd.Series:
+        if not self.choices.of(name := str(column.name)).not_na and not self.is_coded(name):
             doubts.check_missing_codes(column)
         return column
+
+    def is_coded(self, name: str) -> bool:
+        """Whether only the column's name has a say, and says that its numbers are codes."""
+        return self.choices.of(name).type is None and (named_as_code(name) or certainly_identifies(name))
 
     @cached_property
     def interpreter(self) -> Interpreter:
@@ -80,7 +88,7 @@ class Cells:
             name: text.mask(self._stored(name).notna(), "") if name in self.stored else text
             for name, text in self._edited.items()
         }
-        return Interpreter(unstated, self.choices.decimal, self.choices.dayfirst, self.separator)
+        return Interpreter(unstated, self.choices.decimal, self.choices.dayfirst, self.separator, self.shown)
 
     @cached_property
     def _edited(self) -> dict[str, pd.Series]:
@@ -135,7 +143,7 @@ class Cells:
         return bool(dotted.any() and spelling.spelled_as_number(text).all())
 
     def _has_two_spellings(self, name: str) -> bool:
-        return len({bool(re.match(r"\d{4}-", cell)) for cell in self._edited[name].iloc[:200] if cell}) > 1
+        return len({bool(re.match(r"\d{4}-", cell)) for cell in self._edited[name].iloc[:200].dropna() if cell}) > 1
 
 
 def narrowed(column: pd.Series) -> pd.Series:

@@ -5,7 +5,6 @@ import io
 from itertools import islice
 
 import charset_normalizer
-import clevercsv
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
@@ -60,7 +59,11 @@ def _separator(text: str, stated: str | None) -> str:
     if text.startswith("sep=") and text[5:6] in ("\r", "\n"):  # Excel's own hint.
         return _separator(text, text[4])
     sample = "".join(islice(io.StringIO(text[:65536], newline=""), layout.SAMPLE_ROWS))
-    dialect = clevercsv.Sniffer().sniff(sample, list(",;\t|")) if sample.strip() else None
+    if not set(sample) & set(";\t|"):
+        return ","
+    import clevercsv  # Loading it takes as long as reading a million rows.
+
+    dialect = clevercsv.Sniffer().sniff(sample, list(",;\t|"))
     return (dialect and dialect.delimiter) or ","
 
 

@@ -18,9 +18,11 @@ _FAR_FUTURE = np.datetime64("2099-01-01", "us")
 def check_missing_codes(column: pd.Series) -> None:
     """Refuse a value such as 999 that stands far from all the others, and warn of one that might be real."""
     if column.dtype.kind == "M":
-        codes, certain = _date_codes(column.dropna().dt.tz_localize(None).to_numpy()), True
+        codes, certain = _date_codes(column.dt.tz_localize(None).to_numpy()), True
     elif column.dtype.kind in "iuf":
-        codes, certain = _number_codes(column.to_numpy(dtype=float, na_value=np.nan))
+        codes, certain = _number_codes(
+            column.to_numpy() if isinstance(column.dtype, np.dtype) else column.to_numpy(float, na_value=np.nan)
+        )
     else:
         return
     if not len(codes):
@@ -38,10 +40,10 @@ def check_missing_codes(column: pd.Series) -> None:
 
 def _number_codes(values: Floats) -> tuple[Floats, bool]:
     """The suspect cells, and whether they lie too far out even for a column with a long tail."""
-    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
     if high not in _CODES and -low not in (1, *_CODES):
         return values[:0], False
-    values = values[np.isfinite(values)]
+    values = values[np.isfinite(values)].astype(float)
     positive = np.isin(values, _CODES)
     negative = np.isin(-values, (1, *_CODES))
     ordinary = values[~positive & ~negative]
@@ -59,6 +61,9 @@ def _number_codes(values: Floats) -> tuple[Floats, bool]:
 
 
 def _date_codes(dates: np.ndarray) -> np.ndarray:
+    if np.fmin.reduce(dates) > _DATE_CODES.max() and np.fmax.reduce(dates) < _FAR_FUTURE:
+        return dates[:0]
+    dates = dates[~np.isnat(dates)]
     suspect = np.isin(dates, _DATE_CODES) | (dates >= _FAR_FUTURE)
     if not suspect.any() or suspect.all():
         return dates[:0]

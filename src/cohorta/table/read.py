@@ -13,6 +13,7 @@ from cohorta.table import doubts, typed_files
 from cohorta.table.cells import Cells
 from cohorta.table.choices import Choices
 from cohorta.table.delimited import read_delimited
+from cohorta.table.large_csv import read_large_csv
 from cohorta.table.source import Source
 from cohorta.table.spelling import spelled_as_number
 from cohorta.table.values import is_text
@@ -69,7 +70,9 @@ def read_table(
     """
     options = {name: value for name, value in locals().items() if name not in ("path", "choices")}
     name = PurePath(path).name if isinstance(path, str | PurePath) else ""
-    table = read_cells(path, choices=Choices.gather(name, choices, **options)).typed()
+    chosen = Choices.gather(name, choices, **options)
+    if (table := read_large_csv(path, chosen)) is None:
+        table = read_cells(path, choices=chosen).typed()
     for _, column in table.items():  # Its owner may yet clean such a column, so only a model refuses it.
         if is_text(column) and spelled_as_number(column.iloc[:200]).any() and (doubt := doubts.mixed_values(column)):
             warn(doubt)

@@ -9,9 +9,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cohorta.arrays import Bools
+
 # "None" and "unknown" are absent on purpose: they are often real categories.
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "#null!", ".", "?")
 
+_FEW_CELLS = 500
 _MINUS = "\u2212"
 _GAP = "[ '\u00a0\u202f\u2009\u2019]"
 _NUMBER = {
@@ -30,7 +33,11 @@ _CLEAR_DATE = (
 )
 _SHORT_DATE = r"\d{1,2}[-/.]\d{1,2}[-/.](?:\d{4}|\d{2})"
 _UNIT = "(?: ?[%$€£]| ?[a-zA-Zµ°][^ ]{1,9}| [a-zA-Z])"
-_USUAL_GAPS = pa.array(sorted({spell(word) for word in MISSING for spell in (str, str.upper)} | {"NaN"}))
+USUAL_GAPS = sorted({spell(word) for word in MISSING for spell in (str, str.upper)} | {"NaN"})
+_USUAL_GAPS = pa.array(USUAL_GAPS)
+# By a cell's first byte, the length up to which it may be untidy.
+_LONGEST_GAP = np.array([max((len(w) for w in MISSING if w.startswith(chr(b).lower())), default=0) for b in range(256)])
+_LONGEST_GAP[[*range(33), ord("'"), *range(128, 256)]] = 2**62
 
 NUMBER = f"(?:{_NUMBER['.']}|{_NUMBER[',']})"
 LIMIT = "(?:[<>]=?|[≤≥]) *"
@@ -39,29 +46,38 @@ LIMIT = "(?:[<>]=?|[≤≥]) *"
 Readings = dict[str | bool, pd.Series]
 
 
+def _matches(text: pd.Series, pattern: str) -> pd.Series:
+    """Arrow compiles a pattern anew at each call, which takes longer than Python takes to match a few cells."""
+    if len(text) > _FEW_CELLS:
+        return text.str.fullmatch(f"(?:{pattern})")
+    match = re.compile(pattern, re.ASCII).fullmatch
+    found = [isinstance(cell, str) and bool(match(cell)) for cell in text.tolist()]
+    return pd.Series(found, text.index, bool)
+
+
 def spelled_as_number(text: pd.Series) -> pd.Series:
     """Which cells are numbers, with either decimal mark."""
-    return text.str.fullmatch(NUMBER)
+    return _matches(text, NUMBER)
 
 
 def spelled_as_amount(text: pd.Series) -> pd.Series:
     """Which cells are numbers with a unit or a currency, such as '72 kg', '45%' or '$1,200'."""
-    return text.str.fullmatch(f"(?:[$€£] ?{NUMBER}|{NUMBER}{_UNIT})")
+    return _matches(text, f"(?:[$€£] ?{NUMBER}|{NUMBER}{_UNIT})")
 
 
 def spelled_as_limit(text: pd.Series) -> pd.Series:
     """Which cells give only a bound, such as '<0.5'."""
-    return text.str.fullmatch(LIMIT + NUMBER)
+    return _matches(text, LIMIT + NUMBER)
 
 
 def spelled_as_date(text: pd.Series) -> pd.Series:
-    return text.str.fullmatch(f"(?:{_CLEAR_DATE}|{_SHORT_DATE}){_CLOCK}")
+    return _matches(text, f"(?:{_CLEAR_DATE}|{_SHORT_DATE}){_CLOCK}")
 
 
-def plain_readings(column: pd.Series) -> Readings:
+def plain_readings(column: pd.Series, mark: str = ".") -> Readings:
     """The one reading of a whole text column of numbers or dates as programs write them, if it is that.
 
-    It equals what `readings` gives, several times as quickly.
+    It equals what `readings` gives, several times as quickly. `mark` is the decimal mark to look for.
     """
     cells = pa.array(column)
     first = cells[:200].drop_null()
@@ -71,19 +87,38 @@ def plain_readings(column: pd.Series) -> Readings:
         return bool(pc.all(pc.match_substring_regex(first, f"^(?:{pattern})$")).as_py())
 
     dates = first_are(r"\d{4}-\d\d-\d\d(?:[T ][\d:.]+)?")
-    if not dates and not first_are(r"-?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?"):
+    if not dates and not first_are(rf"-?\d+(?:[{mark}]\d+)?(?:[eE][+-]?\d+)?"):
         return {}
     gaps = pc.is_in(cells, _USUAL_GAPS)
     cells = pc.if_else(gaps, None, cells) if pc.any(gaps).as_py() else cells
     way, kind = "any", pa.timestamp("us") if dates else pa.int64()
-    if not dates and not first_are(_NUMBER[","]):
-        way, kind = ".", pa.float64()
+    if not dates and not first_are(_NUMBER["," if mark == "." else "."]):
+        way, kind = mark, pa.float64()
+        cells = cells if mark == "." else pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
     elif not dates and not _are_plain_whole(cells):
         return {}
     with suppress(pa.ArrowInvalid):
         values = pd.Series(np.array(pc.cast(cells, kind)), column.index, name=column.name, copy=False)
         return {way: values} if dates or values.abs().max() < 1e15 else {}
     return {}
+
+
+def may_be_typed(text: pd.Series) -> bool:
+    """Whether each of these cells is a number, a date, true or false."""
+    return bool(_matches(text, f"(?:{NUMBER}|(?:{_CLEAR_DATE}|{_SHORT_DATE}){_CLOCK}|(?i:true|false))").all())
+
+
+def untidy(text: pd.Series) -> Bools:
+    """The cells that, by their length and their first and last bytes, may mean missing or need trimming."""
+    cells, found = pa.array(text), [np.zeros(0, bool)]
+    for part in getattr(cells, "chunks", [cells]):
+        _, offsets, content = part.buffers()
+        ends = np.frombuffer(offsets, np.int64, len(part) + 1, part.offset * 8)
+        letters, length = np.frombuffer(content or b" ", np.uint8), np.diff(ends)
+        first, last = letters.take(ends[:-1], mode="clip"), letters.take(ends[1:] - 1, mode="clip")
+        own = (length <= _LONGEST_GAP.take(first)) | (last.view(np.int8) <= ord(" "))
+        found.append(own & np.asarray(part.is_valid()) if part.null_count else own)
+    return np.concatenate(found)
 
 
 def _are_plain_whole(cells: pa.Array) -> bool:
@@ -101,12 +136,12 @@ def readings(text: pd.Series) -> Readings:
     numbers = number_readings(text)
     if numbers:
         whole = all(values.dtype.kind == "i" or values.abs().max() >= 1e15 for values in numbers.values())
-        return {} if whole and text.str.fullmatch(f"(?:{_CODE})").any() else numbers
+        return {} if whole and _matches(text, _CODE).any() else numbers
     return date_readings(text)
 
 
 def _all_match(text: pd.Series, pattern: str) -> bool:
-    return len(text) > 0 and all(part.str.fullmatch(f"(?:{pattern})").all() for part in (text.iloc[:20], text))
+    return len(text) > 0 and all(_matches(part, pattern).all() for part in (text.iloc[:20], text))
 
 
 def _agreed(ways: Readings) -> Readings:

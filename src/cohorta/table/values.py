@@ -18,6 +18,7 @@ from cohorta.table.spelling import MISSING, Readings, spelled_as_number
 TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
 
 _SPACES = " \t\r\n\u00a0\u202f\u2009\u200b"
+_MANY_ROWS = 5000
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
 
 
@@ -65,6 +66,16 @@ def spread(values: pd.Series, positions: Ints, like: pd.Series) -> pd.Series:
     return pd.Series(pd.api.extensions.take(source, positions, allow_fill=True), like.index, name=like.name, copy=False)
 
 
+def _tidied(text: pd.Series) -> pd.Series:
+    """Labels as `distinct_cells` gives them, without a look at each one."""
+    if not (untidy := spelling.untidy(text)).any():
+        return text
+    positions, distinct = distinct_cells(text[untidy])
+    text = text.copy()
+    text.iloc[np.flatnonzero(untidy)] = distinct.array.take(positions, allow_fill=True)
+    return text
+
+
 def as_numbers(column: pd.Series) -> pd.Series:
     """Floats for a column that has to hold numbers; durations are in days."""
     if pd.api.types.is_timedelta64_dtype(column):
@@ -107,13 +118,16 @@ class Interpreter:
     decimal: str | None = None
     dayfirst: bool | None = None
     separator: str = ""
+    shown_elsewhere: frozenset[str] = frozenset()
 
     def column(self, name: Any) -> pd.Series:
         """As numbers, dates or booleans if all cells are, and otherwise as trimmed text."""
         if not is_text(column := self.columns[name]):
             return column
-        if plain := spelling.plain_readings(column.astype(TEXT)):
+        if plain := spelling.plain_readings(column := column.astype(TEXT)):
             return next(iter(plain.values()))
+        if len(column) > _MANY_ROWS and not spelling.may_be_typed(distinct_cells(column.iloc[:50])[1]):
+            return _tidied(column)
         positions, text = distinct_cells(column)
         if text.empty:
             return pd.Series(np.nan, column.index, name=column.name)
@@ -136,7 +150,7 @@ class Interpreter:
         """The conventions of the columns that read only one way."""
         texts = (column.astype(TEXT) for column in self.columns.values() if is_text(column))
         found = (spelling.plain_readings(text) or spelling.readings(distinct_cells(text)[1]) for text in texts)
-        return {next(iter(ways)) for ways in found if len(ways) == 1}
+        return {next(iter(ways)) for ways in found if len(ways) == 1} | self.shown_elsewhere
 
     def _choose(self, text: pd.Series, ways: Readings) -> pd.Series:
         if len(ways) == 1:
