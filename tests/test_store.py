@@ -1,3 +1,4 @@
+import itertools
 import os
 import pickle
 
@@ -9,6 +10,8 @@ import safetensors.numpy
 import cohorta as co
 from cohorta import store
 from cohorta.files import atomic_write
+from tests import fuzz_model_files
+from tests.fuzz_model_files import signed
 from tests.models import MODELS
 from tests.sample_models import FOLDER, GENERATORS, predictions
 
@@ -53,6 +56,32 @@ def test_a_bad_file_is_refused(tmp_path, damage, message):
     (tmp_path / "m").write_bytes(damage(SAMPLE.read_bytes()))
     with pytest.raises(co.ModelFileError, match=message):
         co.load(tmp_path / "m")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        signed(["dict", [[["object", ["Column", {}]], 1]]]),  # A key whose hash needs attributes that it lacks.
+        signed(["frame", ["list", [["object", ["Frozen", {}]], ["array", "9"]]]]),
+        signed(["float", 10**400]),
+        signed("[" * 100_000),
+        signed(["object", ["CoxPH", {"predict": ["class", "CoxPH"]}]]),
+        signed(["object", ["CoxPH", {"_rules": 1}]]),
+        signed(["class", "read_table"]),
+        signed(["list", [["array", "0"]] * 2], {"0": np.zeros(9)}),
+        signed(1, version="0"),
+    ],
+    ids=itertools.count(),
+)
+def test_a_right_checksum_does_not_make_nonsense_load(tmp_path, content):
+    (tmp_path / "m").write_bytes(content)
+    with pytest.raises(co.ModelFileError):
+        co.load(tmp_path / "m")
+
+
+def test_fuzzed_files_load_or_are_refused(tmp_path):
+    loaded = [fuzz_model_files.attempt(seed, tmp_path) for seed in range(300)]
+    assert 0 < sum(loaded) < len(loaded) / 2
 
 
 def test_only_registered_classes_are_built(tmp_path, monkeypatch):

@@ -8,6 +8,7 @@ import hashlib
 import json
 import math
 from collections.abc import Callable
+from inspect import isfunction
 from typing import Any, TypeVar
 
 import numpy as np
@@ -56,19 +57,21 @@ def load(path: PathLike, import_model: Callable[[str], object]) -> Any:
             metadata = file.metadata() or {}
             if metadata.get("format") != "cohorta":
                 raise ModelFileError(f"{path} is not a cohorta model file.")
+            if (version := int(metadata["version"])) > FORMAT_VERSION:
+                raise ModelFileError(
+                    f"{path} has format version {version}, and this cohorta reads up to {FORMAT_VERSION}. "
+                    "Upgrade cohorta to open it."
+                )
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        if int(metadata["version"]) > FORMAT_VERSION:
-            raise ModelFileError(
-                f"{path} has format version {int(metadata['version'])}, and this cohorta reads up to "
-                f"{FORMAT_VERSION}. Upgrade cohorta to open it."
-            )
-        if metadata["sha256"] != _digest(metadata["model"], arrays):
+        if version < 1 or metadata["sha256"] != _digest(metadata["model"], arrays):
             raise ModelFileError(f"{path} was damaged or altered after it was saved: its checksum differs.")
         return _unpack(json.loads(metadata["model"]), arrays, import_model)
     except OSError as error:
         reason = "there is no such file" if isinstance(error, FileNotFoundError) else "it is not a readable file"
         raise ModelFileError(f"Cannot open the model {path}: {reason}.") from error
-    except (safetensors.SafetensorError, LookupError, ValueError, TypeError, RecursionError) as error:
+    except (ModelFileError, MemoryError):
+        raise
+    except Exception as error:  # A file can put any value anywhere, so pandas and our own classes may raise anything.
         raise ModelFileError(f"{path} is not a cohorta model file, or it is damaged or cut short.") from error
 
 
@@ -133,7 +136,7 @@ def _unpack(packed: Any, arrays: dict[str, np.ndarray], import_model: Callable[[
             case ["float", text]:
                 return float(text)
             case ["array", name]:
-                return arrays[name]
+                return arrays.pop(name)  # Each is used once, so that a small file cannot fill the memory with copies.
             case ["labels", labels]:
                 return np.array(unpack(labels), dtype=object)
             case ["list", items]:
@@ -148,6 +151,8 @@ def _unpack(packed: Any, arrays: dict[str, np.ndarray], import_model: Callable[[
                 return find(name)
             case ["object", [name, dict(attributes)]]:
                 instance: object = object.__new__(find(name))
+                if any(key.startswith("_") or isfunction(getattr(type(instance), key, None)) for key in attributes):
+                    raise ValueError("a private attribute, or one that would hide a method")
                 vars(instance).update({key: unpack(part) for key, part in attributes.items()})
                 return instance
         raise ValueError("unknown tag")
