@@ -22,6 +22,7 @@ MAX_ROWS = 20_000
 # A probability is kept this far from 0 and 1, as in the thesis.
 _FLOOR = 1e-7
 _STOPPING_PARTS = 6
+_CHANCE_GAIN = 1.0
 
 
 @dataclass(frozen=True)
@@ -86,10 +87,12 @@ def cross_fit(contest: Contest, discriminator: str, rng: np.random.Generator) ->
 
 
 def _confidence(scores: Floats, real: Bools) -> float:
-    """The factor that makes the scores honest log odds. It is near 0 for a judge that has learned only noise."""
+    """The factor that makes the scores honest log odds. It is 0 for a judge that has learned only noise."""
     margins = np.where(real, scores, -scores).astype(float)
     best = minimize_scalar(lambda factor: np.logaddexp(0, -factor * margins).sum() + factor**2, bounds=(0, 4))
-    return float(best.x)
+    # The judge was stopped where these rows flatter it, so a gain in likelihood that chance could give is void.
+    gain = len(margins) * np.log(2) - best.fun
+    return float(best.x * (1 - _CHANCE_GAIN / gain)) if gain > _CHANCE_GAIN else 0.0
 
 
 def _trees(contest: Contest, training: Ints, stopping: Ints, rng: np.random.Generator) -> Judge:

@@ -3,12 +3,12 @@
 Two random values of a number lie a squared distance of about 2 apart, and so do two different labels.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from cohorta.arrays import Floats, Ints
+from cohorta.arrays import Floats
 from cohorta.auditing.tables import Feature
 
 _LABEL_WIDTH = 16
@@ -71,20 +71,18 @@ class LabelAxes:
 
 @dataclass(frozen=True)
 class Space:
-    axes: tuple[NumberAxes | LabelAxes, ...]
+    axes: dict[int, NumberAxes | LabelAxes]  # By the feature's position.
 
     @classmethod
     def learn(cls, features: Sequence[Feature], values: Floats) -> "Space":
-        pairs = zip(features, values.T, strict=True)
-        return cls(tuple(NumberAxes.learn(cells) if f.ordered else LabelAxes.learn(f, cells) for f, cells in pairs))
+        pairs = enumerate(zip(features, values.T, strict=True))
+        return cls({i: NumberAxes.learn(cells) if f.ordered else LabelAxes.learn(f, cells) for i, (f, cells) in pairs})
 
-    @property
-    def owners(self) -> Ints:
-        """The feature that each axis belongs to."""
-        return np.repeat(np.arange(len(self.axes)), [axes.width for axes in self.axes])
+    def only(self, features: Iterable[int]) -> "Space":
+        return Space({index: self.axes[index] for index in features})
 
     def points(self, values: Floats) -> Floats:
-        return np.concatenate([axes(cells) for axes, cells in zip(self.axes, values.T, strict=True)], 1, dtype="f4")
+        return np.concatenate([axes(values[:, index]) for index, axes in self.axes.items()], axis=1, dtype=np.float32)
 
 
 def tree_inputs(features: Sequence[Feature], values: Floats) -> Floats:

@@ -19,7 +19,7 @@ from cohorta.table.schema import RARE_BELOW, Column, infer_column
 from cohorta.table.values import interpret
 
 MIN_PATIENTS = 2 * RARE_BELOW
-MAX_COLUMNS = 2000
+MAX_COLUMNS = 1000
 
 _TITLES = ("real", "synthetic", "unseen")
 _NOT_COMPARED = ("identifier", "free text", "empty")
@@ -66,6 +66,10 @@ class Rows:
         order = rng.permutation(len(self))
         return order[~pd.Index(self.patients[order]).duplicated()][:most]
 
+    def holders(self, rows: Bools) -> int:
+        """How many patients those rows belong to."""
+        return int(np.count_nonzero(np.bincount(self.patients[rows])))
+
     def joined(self, other: "Rows") -> "Rows":
         patients = np.append(self.patients, other.patients + self.patient_count)
         return Rows(np.concatenate([self.values, other.values]), patients)
@@ -96,16 +100,16 @@ class Tables:
         stated = stated_kinds(frames[0], kinds)
         with _blaming("real"):
             typed = interpret(frames[0], [n for n in frames[0] if stated.get(n, "number") in ("number", "date")])
-            found = {name: stated.get(name) or _kind(typed[name]) for name in frames[0]}
+            found = column_kinds(_replaced(frames[0], typed), stated)
         left_out = {name: kind for name, kind in found.items() if kind in _NOT_COMPARED}
         measured = [name for name, kind in found.items() if kind in ("number", "date")]
         if len(left_out) == len(found):
             raise InputError("The real table has no column to compare: all are identifiers, free text or empty.")
-        frames[0] = frames[0].assign(**{name: typed[name] for name in measured})
+        frames[0] = _replaced(frames[0], typed[measured])
         for index, title in enumerate(_TITLES[1 : len(frames)], start=1):
             frame = matched(frames[index], list(found), left_out, title)
             with _blaming(title):
-                frames[index] = frame.assign(**dict(interpret(frame[measured]).items()))
+                frames[index] = _replaced(frame, interpret(frame[measured]))
         patient = patient_column(frames[0], [name for name, kind in found.items() if kind == "identifier"])
         patients = [_patients(frame, patient, frames[0], title) for frame, title in zip(frames, _TITLES, strict=False)]
         read = [_read(name, kind, frames, patients[0]) for name, kind in found.items() if name not in left_out]
@@ -153,9 +157,17 @@ def _frames(tables: list[Any], exclude: Sequence[str]) -> list[pd.DataFrame]:
     return frames
 
 
+def _replaced(frame: pd.DataFrame, columns: pd.DataFrame) -> pd.DataFrame:
+    return pd.DataFrame(dict(frame.items()) | dict(columns.items()), copy=False)
+
+
 def _require_enough(count: int, unit: str, title: str) -> None:
     if count < MIN_PATIENTS:
         raise InputError(f"The {title} table has {counted(count, unit)}. A comparison needs at least {MIN_PATIENTS}.")
+
+
+def column_kinds(typed: pd.DataFrame, stated: Mapping[str, str]) -> dict[str, str]:
+    return {name: stated.get(name) or _kind(cells) for name, cells in typed.items()}
 
 
 def _kind(cells: pd.Series) -> str:

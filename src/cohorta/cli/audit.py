@@ -1,5 +1,119 @@
 """`cohorta audit`."""
 
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
 
-def audit() -> None:
-    raise NotImplementedError
+from cyclopts import Parameter
+
+from cohorta.cli.console import say
+from cohorta.cli.options import ANY_FILE, Names, ReadingOptions
+from cohorta.errors import InputError, quoted
+from cohorta.files import check_outputs
+
+if TYPE_CHECKING:
+    from cohorta.auditing.audit import Audit
+
+Pairs = Annotated[tuple[str, ...], Parameter(metavar="COLUMN=VALUE")]
+
+_NOT_PASSED = 1
+
+
+def audit(
+    real: Path,
+    synthetic: Path,
+    /,
+    *,
+    unseen: Path | None = None,
+    out: Path = Path("audit.html"),
+    json: Path | None = None,
+    time: str | None = None,
+    event: str | None = None,
+    censored: Names = (),
+    causes: Names = (),
+    target: str | None = None,
+    exclude: Names = (),
+    kind: Pairs = (),
+    require: Names = (),
+    limit: Annotated[tuple[str, ...], Parameter(metavar="CHECK=VALUE")] = (),
+    discriminator: Literal["both", "trees", "network"] = "both",
+    seed: int = 0,
+    reading: ReadingOptions = ANY_FILE,
+) -> int:
+    """Say whether a synthetic table, from any tool, is faithful, useful and safe to share.
+
+    The exit status is 1 if a verdict is a fail.
+
+    Args:
+        real: The real table that the generator learned from.
+        synthetic: The table to audit.
+        unseen: Real rows that the generator never saw. Without them, utility and disclosure cannot pass.
+        out: The HTML report; audit.html by default.
+        json: Also write the report's figures to this JSON file.
+        time: The column of follow-up times, if the table has an outcome.
+        event: The column that says how follow-up ended.
+        censored: The event column's value for no event; `none` if nobody is censored.
+        causes: The event column's other values, in the order to number them.
+        target: A column that matters most to predict.
+        exclude: Columns to leave out of every table.
+        kind: Overrule a column's kind: number, date, category, identifier or free-text. May be repeated.
+        require: Exit with 1 unless these pass: fidelity, utility, disclosure, `all` or `none`.
+        limit: Change a check's limit, as detection=0.1. May be repeated.
+        discriminator: What tries to tell the tables apart; by default both.
+        seed: The seed of every random choice; 0 by default.
+    """
+    files = [real, synthetic] + ([] if unseen is None else [unseen])
+    check_outputs([out, json], files)
+    from cohorta.auditing.audit import audit as run_audit
+    from cohorta.auditing.matching import without
+    from cohorta.auditing.verdicts import QUESTIONS
+    from cohorta.cli import inputs, model_names
+
+    required = [name.lower() for name in inputs.listed(require)]
+    if wrong := [name for name in required if name not in (*QUESTIONS, "all", "none")]:
+        raise InputError(f"`require=` takes {', '.join(QUESTIONS)}, all or none, not {quoted(wrong)}.")
+    opened = [inputs.open_file(file, reading) for file in files]
+    excluded = inputs.listed(exclude, [name for cells in opened for name in cells.text])
+    tables = []
+    for file, cells in zip(files, opened, strict=True):
+        try:
+            typed = inputs.typed(cells, list(without(cells.text, excluded)), reading)
+        except InputError as error:
+            raise InputError(f"In {file}: {error}") from None
+        tables.append(typed.join(cells.text.drop(columns=typed.columns)))
+    result = run_audit(
+        *tables,
+        time=time,
+        event=event,
+        censored=inputs.listed(censored) or None,
+        causes=inputs.listed(causes) or None,
+        target=target,
+        exclude=excluded,
+        kinds=model_names.pairs(kind, "--kind"),
+        limits=model_names.parse_settings(limit),
+        discriminator=discriminator,
+        random_state=seed,
+    )
+    return deliver(result, out, json, required)
+
+
+def deliver(result: "Audit", out: Path, json: Path | None = None, required: Sequence[str] = ()) -> int:
+    """Write the report, print the verdicts, and give the exit status."""
+    result.save(out)
+    if json is not None:
+        result.save_json(json)
+    sections = {f"{name.capitalize()}: {own.status}": own.reasons for name, own in result.verdicts.items()}
+    for title, reasons in (sections | {"Notes": result.figures["notes"]}).items():
+        if reasons:
+            say()
+            say(title)
+        for line in (line for reason in reasons for line in textwrap.wrap(reason, 100, subsequent_indent="  ")):
+            say(f"  {line}")
+    say()
+    say(f"Wrote the report to {out}{'' if json is None else f' and {json}'}. It gives measured risk, not a guarantee.")
+    if not required:
+        return _NOT_PASSED * any(own.status == "fail" for own in result.verdicts.values())
+    return _NOT_PASSED * any(
+        own.status != "pass" for name, own in result.verdicts.items() if {name, "all"} & {*required}
+    )

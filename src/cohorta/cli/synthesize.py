@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 import cohorta
+from cohorta.cli.audit import Pairs, deliver
 from cohorta.cli.console import say, say_table
 from cohorta.cli.options import ANY_FILE, Names, ReadingOptions
 from cohorta.errors import InputError, counted, quiet
@@ -16,17 +17,18 @@ if TYPE_CHECKING:
 
     from cohorta.synthesis.vaebgm import VAEBGM
 
-Pairs = Annotated[tuple[str, ...], Parameter(metavar="COLUMN=VALUE")]
-
 
 def synthesize(
     file: Path,
     /,
     *,
     out: Path,
+    report: Path | None = None,
     rows: int | None = None,
     time: str | None = None,
     event: str | None = None,
+    censored: Names = (),
+    causes: Names = (),
     rule: tuple[str, ...] = (),
     where: Pairs = (),
     kind: Pairs = (),
@@ -38,15 +40,18 @@ def synthesize(
     settings: Annotated[tuple[str, ...], Parameter(name="--set", metavar="NAME=VALUE")] = (),
     seed: int = 0,
     reading: ReadingOptions = ANY_FILE,
-) -> None:
+) -> int:
     """Make a synthetic table with the real one's columns and relations, and none of its patients.
 
     Args:
         file: The real table, as CSV, or a .cohorta file that --save wrote.
         out: Where to write the synthetic table, as CSV.
+        report: Keep a fifth of the patients aside, audit the synthetic table, and write this HTML or JSON report.
         rows: How many rows; by default as many as the real table has.
         time: The column of follow-up times, if the table has an outcome.
         event: The column that says how follow-up ended.
+        censored: With --report, the event column's value for no event.
+        causes: With --report, the event column's other values.
         rule: An order such as "admitted <= discharged", or a fixed combination such as "city + zip". May be repeated.
         where: A value that every row must have. May be repeated.
         kind: Overrule a column's kind: number, date, category, identifier or free-text. May be repeated.
@@ -58,7 +63,7 @@ def synthesize(
         settings: Change one of the generator's settings. May be repeated.
         seed: The seed of every random choice but privacy's noise; 0 by default.
     """
-    check_outputs([out, save], [file])
+    check_outputs([out, save, report], [file])
     from cohorta.cli import inputs, model_names
     from cohorta.synthesis.vaebgm import VAEBGM
     from cohorta.table.write import write_batches
@@ -70,8 +75,11 @@ def synthesize(
         )
     if rows is not None and rows < 1:
         raise InputError("`rows=` must be at least 1.")
+    if report is not None and conditions:
+        raise InputError("--report compares with the whole real table, so it does not go with --where.")
+    trial = None
     if file.suffix == ".cohorta":
-        if any((time, event, rule, kind, exclude, epsilon, public, thesis, settings)):
+        if any((time, event, rule, kind, exclude, epsilon, public, thesis, settings, report)):
             raise InputError("A saved generator is already trained. It takes only --rows, --where and --seed.")
         if not isinstance(model := cohorta.load(file), VAEBGM):
             raise InputError(f"{file} holds a {type(model).__name__}, which is no generator.")
@@ -79,33 +87,41 @@ def synthesize(
         cells = inputs.open_file(file, reading)
         excluded = inputs.named_columns(cells, exclude)
         table = inputs.typed(cells, [name for name in cells.text if name not in excluded], reading)
-        given: dict[str, Any] = {
-            "time": time,
-            "event": event,
-            "rules": list(rule),
-            "epsilon": epsilon,
-            "random_state": seed,
-        }
-        given |= {
-            "kinds": model_names.pairs(kind, "--kind"),
-            "public": _domains(table, model_names.pairs(public, "--public")),
-        }
+        given: dict[str, Any] = {"time": time, "event": event, "kinds": model_names.pairs(kind, "--kind")}
+        if report is not None:
+            from cohorta.auditing.trial import Trial
+
+            coding = {"censored": inputs.listed(censored) or None, "causes": inputs.listed(causes) or None}
+            trial = Trial.plan(table, rows or len(table), given | coding, seed)
+        given |= {"rules": list(rule), "epsilon": epsilon, "random_state": seed}
+        given |= {"public": _domains(table, model_names.pairs(public, "--public"))}
         model = model_names.configured(
             VAEBGM.thesis() if thesis else VAEBGM(), given | model_names.parse_settings(settings)
         )
         with quiet():  # The table below says the same.
-            model.fit(table)
+            model.fit(table if trial is None else trial.real)
         _describe(model, file, len(table))
         rows = rows or len(table)
-    write_batches(model.stream(rows or 1, conditions, random_state=seed), out)
+    batches = model.stream(rows or 1, conditions, random_state=seed)
+    write_batches(batches if trial is None else trial.keeping(batches), out)
     say(f"Wrote {counted(rows or 1, 'synthetic row')} to {out}.")
     if save is not None:
         model.save(save)
         say(f"Saved the generator to {save}.")
-    if model.privacy_ is None:
-        say("Only --epsilon gives a guarantee of privacy. Without it, measure the risk before you share this table.")
-    else:
+    _say_privacy(model, audited=trial is not None)
+    if trial is None or report is None:
+        return 0
+    say(f"The generator never saw {counted(len(trial.unseen), 'real row')}, which were kept aside for the audit.")
+    return deliver(trial.audit(), report)
+
+
+def _say_privacy(model: "VAEBGM", audited: bool) -> None:
+    if model.privacy_ is not None:
         say("Differential privacy: epsilon {epsilon:.3g} and delta {delta:g} were spent.".format(**model.privacy_))
+        if audited:
+            say("The report is made from the real rows, and is outside that guarantee.")
+    elif not audited:
+        say("Only --epsilon gives a guarantee of privacy. Before you share this table, measure the risk with --report.")
 
 
 def _domains(table: "pd.DataFrame", texts: dict[str, str]) -> dict[str, list[Any]]:

@@ -1,0 +1,103 @@
+"""Every measurement of an audit, grouped by the question that it answers. These hold unshared counts."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cohorta.arrays import Floats
+from cohorta.auditing import joint
+from cohorta.auditing.associations import Associations, compare_associations
+from cohorta.auditing.attacks import Attacks, attack
+from cohorta.auditing.closeness import Closeness, closeness
+from cohorta.auditing.columns import ColumnResult, compare_column
+from cohorta.auditing.copies import ExactCopies, exact_copies
+from cohorta.auditing.discriminators import MAX_ROWS
+from cohorta.auditing.divergence import ENOUGH_PATIENTS, Divergence, estimate
+from cohorta.auditing.outcomes import FollowUp
+from cohorta.auditing.prediction import Task, predict_columns
+from cohorta.auditing.rare import Reuse, rare_values, reused_names
+from cohorta.auditing.space import Space
+from cohorta.auditing.survival import Survival, compare_survival
+from cohorta.auditing.tables import Tables
+from cohorta.auditing.verdicts import NO_UNSEEN, Finding
+
+
+@dataclass(frozen=True)
+class Fidelity:
+    """`against` is the table that the discriminators set against the synthetic one: real or unseen."""
+
+    against: str
+    divergence: Divergence
+    giveaways: dict[str, float]
+    columns: list[ColumnResult]
+    associations: Associations
+    mmd: joint.Discrepancy
+    projection: list[Floats]
+
+    @classmethod
+    def measure(cls, tables: Tables, space: Space, discriminator: str, rng: np.random.Generator) -> "Fidelity":
+        # A generator shares its own training rows' accidents, which flatters it, so enough unseen rows are better.
+        unseen, usual = tables.unseen, min(len(tables.real), len(tables.synthetic), MAX_ROWS)
+        fresh = unseen if unseen and 2 * len(unseen) >= usual and unseen.patient_count >= ENOUGH_PATIENTS else None
+        divergence, judgement = estimate(replace(tables, real=fresh or tables.real), discriminator, rng)
+        columns = [compare_column(tables, index) for index in range(len(tables.features))]
+        return cls(
+            "unseen" if fresh else "real",
+            divergence,
+            joint.giveaways(judgement, divergence, rng),
+            columns,
+            compare_associations(tables, [column.bins for column in columns], rng),
+            joint.discrepancy(tables, space, rng),
+            joint.projection(tables, space, rng),
+        )
+
+    @property
+    def findings(self) -> list[Finding]:
+        by_column = [finding for column in self.columns for finding in column.findings]
+        return [joint.detection_finding(self.divergence, self.giveaways), *by_column, *self.associations.findings]
+
+
+@dataclass(frozen=True)
+class Utility:
+    tasks: list[Task]
+    survival: Survival | None
+    findings: list[Finding]
+
+    @classmethod
+    def measure(
+        cls,
+        tables: Tables,
+        space: Space,
+        strength: Floats,
+        target: int | None,
+        follow_up: FollowUp | None,
+        rng: np.random.Generator,
+    ) -> "Utility":
+        tasks: list[Task] = []
+        findings = [
+            Finding.unmeasured(check, NO_UNSEEN) for check in ["prediction"] + ["target"] * (target is not None)
+        ]
+        if tables.unseen is not None:
+            tasks, findings = predict_columns(tables, tables.unseen, space, strength, target, rng)
+        survival = None if follow_up is None else compare_survival(tables, follow_up, rng)
+        return cls(tasks, survival, findings + (survival.findings if survival else []))
+
+
+@dataclass(frozen=True)
+class Disclosure:
+    exact: ExactCopies
+    closeness: Closeness
+    attacks: Attacks | None
+    rare_values: list[Reuse]
+    identifiers: list[Reuse]
+    findings: list[Finding]
+    notes: list[str]
+
+    @classmethod
+    def measure(cls, tables: Tables, space: Space, rng: np.random.Generator) -> "Disclosure":
+        exact, close = exact_copies(tables), closeness(tables, space, rng)
+        attacks = None if tables.unseen is None else attack(tables, tables.unseen, space, rng)
+        (rare, on_rare), (names, on_names, notes) = rare_values(tables, rng), reused_names(tables)
+        unmeasured = [Finding.unmeasured(check, NO_UNSEEN) for check in ("membership", "attributes")]
+        findings = exact.findings + close.findings + (attacks.findings if attacks else unmeasured) + on_rare + on_names
+        return cls(exact, close, attacks, rare, names, findings, notes)

@@ -1,0 +1,224 @@
+"""An audit's figures as plain, shareable values. The page is drawn from these alone, so it can show no more.
+
+A figure that has no value is a text that says why. Shares are rounded, so that no small count can be worked back.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from cohorta import __version__
+from cohorta.arrays import Floats
+from cohorta.auditing.columns import MEASURES, ColumnResult, drifted_columns
+from cohorta.auditing.measures import Disclosure, Fidelity, Utility
+from cohorta.auditing.prediction import TRAININGS
+from cohorta.auditing.rare import Reuse
+from cohorta.auditing.survival import Survival
+from cohorta.auditing.tables import Tables
+from cohorta.auditing.tally import FEW, shown_count
+from cohorta.auditing.verdicts import NO_UNSEEN, STANDARDS, SUGGESTIVE, Check, Verdict
+from cohorta.errors import quoted
+from cohorta.table.schema import RARE_BELOW
+
+Figures = dict[str, Any]
+
+UNMEASURED = f"not measured: {NO_UNSEEN}"
+
+_MATRIX_COLUMNS, _LISTED_PAIRS, _LISTED_LABELS, _DISTANCE_BINS = 30, 10, 100, 12
+
+
+def summarise(
+    tables: Tables,
+    verdicts: Mapping[str, Verdict],
+    checks: Sequence[Check],
+    fidelity: Fidelity,
+    utility: Utility,
+    disclosure: Disclosure,
+    notes: Sequence[str],
+) -> Figures:
+    sides = {"real": tables.real, "synthetic": tables.synthetic, "unseen": tables.unseen}
+    figures = {
+        "format": 1,
+        "cohorta": __version__,
+        "verdicts": {name: {"status": own.status, "reasons": own.reasons} for name, own in verdicts.items()},
+        "checks": {
+            own.name: {
+                "question": STANDARDS[own.name].question,
+                "status": own.status if own.measured else "not measured",
+                "limit": own.limit,
+                "text": own.text,
+            }
+            for own in checks
+        },
+        "rows": {name: len(rows or ()) for name, rows in sides.items()},
+        "notes": [*_notes(tables, fidelity), *notes, *disclosure.notes],
+        "fidelity": _fidelity(tables.names, fidelity),
+        "utility": _utility(tables, utility),
+        "disclosure": _disclosure(tables, disclosure),
+    }
+    return _plain(figures)
+
+
+def _plain(value: Any) -> Any:
+    """JSON's own types. Only a cell of few patients is NaN by now."""
+    if isinstance(value, Mapping):
+        return {name: _plain(own) for name, own in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [_plain(own) for own in value]
+    if isinstance(value, float | np.floating):
+        return FEW if np.isnan(value) else float(f"{np.clip(value, -1e300, 1e300):.4g}")
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _notes(tables: Tables, fidelity: Fidelity) -> list[str]:
+    notes = [
+        f"Not compared, being {'empty in the real table' if kind == 'empty' else kind + 's' * (kind == 'identifier')}: "
+        f"{quoted([name for name, own in tables.left_out.items() if own == kind], 50)}."
+        for kind in dict.fromkeys(tables.left_out.values())
+    ]
+    if tables.patient is not None:
+        notes.append(
+            f"{quoted([tables.patient])} repeats, so tests and small counts are by patient. Rows are compared one "
+            "at a time, not as histories."
+        )
+    if drifted := drifted_columns(tables):
+        notes.append(
+            f"The unseen rows differ from the real ones in {quoted(drifted)}. They should be a random part of the same "
+            "patients, or that difference is blamed on the synthetic table."
+        )
+    if foreign := [own.feature.name for own in fidelity.columns if own.invented.share > 0.5]:
+        notes.append(f"Most synthetic labels of {quoted(foreign)} are not real ones. Are they coded another way?")
+    return notes
+
+
+def _fidelity(names: list[str], fidelity: Fidelity) -> Figures:
+    divergence, measures = fidelity.divergence, ("js", "kl", "auc")
+    return {
+        "divergence": {
+            "against": fidelity.against,
+            **{name: getattr(divergence, name) for name in (*measures, "discriminator", "rows", "too_few_rows")},
+            "by_discriminator": divergence.by_discriminator[
+                [name + end for name in measures for end in ("", "_lower", "_upper")]
+            ].to_dict("index"),
+        },
+        "giveaways": fidelity.giveaways,
+        "mmd": {"squared": fidelity.mmd.value, "chance": fidelity.mmd.chance},
+        "columns": {own.feature.name: _column(own) for own in fidelity.columns},
+        "associations": _associations(names, fidelity),
+        "projection": dict(zip(("real", "synthetic"), np.round(fidelity.projection, 4), strict=True)),
+    }
+
+
+def _column(result: ColumnResult) -> Figures:
+    named = [label for label, common in result.missing_labels.items() if common]
+    figures = {name: result.figures[name] for name in MEASURES}
+    return {
+        "kind": result.feature.kind,
+        **{name: f"not applicable: {own}" if isinstance(own, str) else round(own, 3) for name, own in figures.items()},
+        # Exact to a row, it would count the patients whose rare values the synthetic table lacks.
+        **({} if isinstance(own := figures["coverage"], str) else {"coverage": _coarse(own, result.missing[0].total)}),
+        "gap": round(max(0.0, *(finding.excess for finding in result.findings)), 2),
+        "beyond_chance": any(finding.p < SUGGESTIVE for finding in result.findings),
+        "missing": {"real": result.missing[0].shown(), "synthetic": result.missing[1].shown()},
+        "missing_labels": named[:_LISTED_LABELS],
+        "other_missing_labels": shown_count(len(result.missing_labels) - len(named[:_LISTED_LABELS])),
+        "invented_labels": result.invented.shown(),
+        "bins": result.bins.names,
+        "real": [_share(own.hidden, own.share) for own in result.tallies[0]],
+        "synthetic": [_share(own.hidden, own.share) for own in result.tallies[1]],
+    }
+
+
+def _share(hidden: str | None, share: float) -> float | str:
+    return FEW if hidden == FEW else round(share, 3)
+
+
+def _coarse(share: float, rows: int) -> float:
+    return round(share, 3 if rows >= 1000 * RARE_BELOW else 2 if rows >= 100 * RARE_BELOW else 1)
+
+
+def _associations(names: list[str], fidelity: Fidelity) -> Figures | str:
+    if len(names) < 2:
+        return "not applicable: there is one column"
+    found, (first, second) = fidelity.associations, np.triu_indices(len(names), 1)
+    parts = {"real": found.real, "synthetic": found.synthetic, "gap": found.gap, "chance": found.chance}
+    worst = np.argsort((found.chance - found.gap)[first, second], kind="stable")
+    shown = sorted(list(dict.fromkeys(np.column_stack([first[worst], second[worst]]).ravel()))[:_MATRIX_COLUMNS])
+    return {
+        "mean_gap": found.gap[first, second].mean(),
+        "pairs": [
+            {"columns": [names[a], names[b]], **{name: round(own[a, b], 2) for name, own in parts.items()}}
+            for a, b in zip(first[worst[:_LISTED_PAIRS]], second[worst[:_LISTED_PAIRS]], strict=True)
+        ],
+        "columns": [names[index] for index in shown],
+        **{name: parts[name][np.ix_(shown, shown)].round(2) for name in ("real", "synthetic", "gap")},
+    }
+
+
+def _utility(tables: Tables, utility: Utility) -> Figures:
+    tasks = [
+        {"column": own.column, "model": own.model, "measure": own.measure}
+        | dict(zip(TRAININGS, np.round(own.scores, 3), strict=True))
+        for own in utility.tasks
+    ]
+    survival = (
+        "not applicable: no outcome was named" if utility.survival is None else _survival(tables, utility.survival)
+    )
+    return {"prediction": UNMEASURED if tables.unseen is None else tasks, "survival": survival}
+
+
+def _survival(tables: Tables, survival: Survival) -> list[Figures]:
+    follow_up, too_few = survival.follow_up, "not measured: too few events or covariates"
+    return [
+        {
+            "cause": follow_up.causes[cause - 1],
+            "competing": len(follow_up.causes) > 1,
+            "time": tables.names[follow_up.time],
+            "largest_gap": round(curves.largest_gap, 3),
+            "curves": {
+                "times": curves.times,
+                "real": curves.incidence[0].round(3),
+                "synthetic": curves.incidence[1].round(3),
+                "real_se": curves.error.round(3),
+            },
+            "hazard_ratios": survival.ratios[cause].to_dict("index") if cause in survival.ratios else too_few,
+            "accuracy": survival.accuracy.get(cause, UNMEASURED if tables.unseen is None else too_few),
+        }
+        for cause, curves in survival.curves.items()
+    ]
+
+
+def _disclosure(tables: Tables, disclosure: Disclosure) -> Figures:
+    close, attacks = disclosure.closeness, disclosure.attacks
+    guesses: Any = UNMEASURED if attacks is None else "not applicable: there is one column"
+    if attacks is not None and attacks.guessed is not None:
+        pairs = zip(tables.names, attacks.guessed.T.round(2), strict=True)
+        guesses = {name: {"real": real, "unseen": unseen} for name, (real, unseen) in pairs}
+    return {
+        "chance_from": "real" if tables.unseen is None else "unseen",
+        "exact_copies": {"synthetic": disclosure.exact.synthetic.shown(), "chance": disclosure.exact.chance.shown()},
+        "near_copies": {"synthetic": close.near_copies[0].shown(), "chance": close.near_copies[1].shown()},
+        "distance": _distances(*close.distances),
+        "closer_to_real": dict(zip(("synthetic", "chance"), close.closer, strict=True)) if close.closer else UNMEASURED,
+        "membership_auc": UNMEASURED if attacks is None else round(attacks.membership_auc, 3),
+        "attributes": guesses,
+        "rare_values": {own.column: _reuse(own) for own in disclosure.rare_values},
+        "identifiers": {own.column: _reuse(own) for own in disclosure.identifiers},
+    }
+
+
+def _reuse(reuse: Reuse) -> Figures:
+    return {"real": reuse.real.shown(), "unseen": UNMEASURED if reuse.unseen is None else reuse.unseen.shown()}
+
+
+def _distances(made: Floats, chance: Floats) -> Figures:
+    """Shares in equal bins from 0, of which the last is open."""
+    count = int(np.clip(min(len(made), len(chance)) // 15, 3, _DISTANCE_BINS))
+    width = float(f"{np.max([np.quantile(chance, 0.9), np.median(made), 1e-3]) / (count - 1):.2g}")
+    figures: Figures = {"bin_width": width}
+    for name, own in (("synthetic", made), ("chance", chance)):
+        counts = np.bincount(np.minimum(own / width, count - 1).astype(int), minlength=count)
+        shares = np.where((counts > 0) & (counts < RARE_BELOW), np.nan, counts / len(own))
+        figures[name] = {"median": float(f"{np.median(own):.2g}"), "shares": shares.round(3)}
+    return figures

@@ -1,0 +1,53 @@
+"""Making a table and auditing it in one go: some patients are kept from the generator."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cohorta.auditing.audit import Audit, audit
+from cohorta.auditing.tables import MIN_PATIENTS, column_kinds
+from cohorta.errors import InputError
+from cohorta.synthesis.columns import stated_kinds
+from cohorta.table.cohort import deal_folds
+from cohorta.table.identifiers import patient_codes, patient_column
+from cohorta.table.outcome import outcome
+
+_PARTS = 5
+_MAX_ROWS = 2_000_000
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The generator learns from `real`. `options` are the audit's."""
+
+    real: pd.DataFrame
+    unseen: pd.DataFrame
+    options: dict[str, Any]
+    made: list[pd.DataFrame] = field(default_factory=list)
+
+    @classmethod
+    def plan(cls, table: pd.DataFrame, rows: int, options: dict[str, Any], seed: int) -> "Trial":
+        """Whatever would stop the audit is refused here, before any training."""
+        if not MIN_PATIENTS <= rows <= _MAX_ROWS:
+            raise InputError(f"A report covers every row that is made, so `rows=` is {MIN_PATIENTS} to {_MAX_ROWS:,}.")
+        event = np.zeros(len(table), int)
+        if options["time"] is not None and options["event"] is not None:
+            y = outcome(table, options["time"], options["event"], options["censored"], causes=options["causes"])
+            event = y["event"].to_numpy()
+        kinds = column_kinds(table, stated_kinds(table, options["kinds"]))
+        patients = patient_codes(table, patient_column(table, [n for n, k in kinds.items() if k == "identifier"]))
+        if patients.max() + 1 < _PARTS * MIN_PATIENTS:
+            raise InputError(f"A report keeps a fifth of the patients aside, so it needs {_PARTS * MIN_PATIENTS}.")
+        aside = deal_folds(event, patients, _PARTS, np.random.default_rng(seed)) == 0
+        return cls(table[~aside], table[aside], options | {"random_state": seed})
+
+    def keeping(self, batches: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+        for batch in batches:
+            self.made.append(batch)
+            yield batch
+
+    def audit(self) -> Audit:
+        return audit(self.real, pd.concat(self.made), self.unseen, **self.options)

@@ -1,0 +1,64 @@
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from tests.auditing.tables import simulated
+
+AUDIT = "audit real.csv made.csv --discriminator trees"
+
+
+@pytest.fixture
+def real(run):
+    for seed, name in enumerate(("real", "made", "unseen")):
+        simulated(600, seed).to_csv(f"{name}.csv", index=False)
+    return simulated(600, 0)
+
+
+def test_a_good_table_passes_and_both_files_are_written(run, real):
+    status, out, err = run(f"{AUDIT} --unseen unseen.csv --time days --event died --json a.json --require all")
+    assert (status, err, out.count(": pass")) == (0, "", 3)
+    assert json.loads(Path("a.json").read_text())["verdicts"]["disclosure"]["status"] == "pass"
+    assert "Disclosure: pass" in Path("audit.html").read_text()
+
+
+def test_a_copy_saved_by_a_spreadsheet_fails(run, real):
+    made = real.rename(columns=str.title).iloc[:, ::-1].astype({"Age": float})
+    made.to_csv("made.csv", index=False, sep=";", decimal=",", date_format="%d.%m.%Y")
+    status, out, _ = run(AUDIT)
+    assert (status, "600 of 600 (100.0%) synthetic rows equal" in out) == (1, True)
+    assert [run(f"{AUDIT} --require {name}").status for name in ("fidelity", "none")] == [0, 0]
+
+
+def test_limits_and_requirements_set_the_exit_status(run, real):
+    made = pd.read_csv("made.csv")
+    made.assign(age=made["age"] + 6).to_csv("made.csv", index=False)
+    lenient = f"{AUDIT} --limit columns=0.5 --limit detection=0.5"
+    assert [run(line).status for line in (AUDIT, lenient, f"{lenient} --require disclosure")] == [1, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("audit real.csv {data}/clinical/lung.csv", "lacks 'arm'"),
+        (f"{AUDIT} --require safety", "--require takes"),
+        (f"{AUDIT} --limit detection=low", "from 0 up"),
+        (f"{AUDIT} --unseen real.csv", "also in the real table"),
+        (f"{AUDIT} --json made.csv", "already read"),
+        ("synthesize {data}/clinical/gbsg2.csv --time time --event cens --out o.csv --report audit.html", "--censored"),
+        ("synthesize real.csv --where arm=Control --out o.csv --report audit.html", "--where"),
+    ],
+)
+def test_a_refusal_names_its_cause_and_writes_nothing(run, real, line, message):
+    status, _, err = run(line)
+    assert (status, message in err, Path("audit.html").exists(), Path("o.csv").exists()) == (2, True, False, False)
+
+
+def test_synthesize_keeps_whole_patients_aside_and_audits(run):
+    table = simulated(500, 0).rename_axis("patient_id").reset_index()
+    pd.concat([table, table.assign(age=table["age"] + 1)]).to_csv("real.csv", index=False)
+    status, out, _ = run("synthesize real.csv --time days --event died --out made.csv --report report.json")
+    figures = json.loads(Path("report.json").read_text())
+    assert figures["rows"] == {"real": 800, "synthetic": 1000, "unseen": 200}
+    assert (status, len(pd.read_csv("made.csv")), "never saw 200 real rows" in out) == (0, 1000, True)
