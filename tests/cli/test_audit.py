@@ -31,6 +31,13 @@ def test_a_copy_saved_by_a_spreadsheet_fails(run, real):
     assert [run(f"{AUDIT} --require {name}").status for name in ("fidelity", "none")] == [0, 0]
 
 
+def test_columns_can_be_excluded_and_retyped(run, real):
+    real.drop(columns="marker").to_csv("made.csv", index=False)
+    run(f"{AUDIT} --exclude Marker --types age=category --types days=identifier --kind died=category --out a.json")
+    kinds = {name: own["kind"] for name, own in json.loads(Path("a.json").read_text())["fidelity"]["columns"].items()}
+    assert kinds == {"age": "category", "arm": "category", "stage": "category", "admitted": "date", "died": "category"}
+
+
 def test_limits_and_requirements_set_the_exit_status(run, real):
     made = pd.read_csv("made.csv")
     made.assign(age=made["age"] + 6).to_csv("made.csv", index=False)

@@ -158,7 +158,9 @@ def _frames(tables: list[Any], exclude: Sequence[str]) -> list[pd.DataFrame]:
 
 
 def _replaced(frame: pd.DataFrame, columns: pd.DataFrame) -> pd.DataFrame:
-    return pd.DataFrame(dict(frame.items()) | dict(columns.items()), copy=False)
+    result = pd.DataFrame(dict(frame.items()) | dict(columns.items()), copy=False)
+    result.attrs = frame.attrs  # The types that were chosen when the file was read.
+    return result
 
 
 def _require_enough(count: int, unit: str, title: str) -> None:

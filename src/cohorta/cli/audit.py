@@ -77,11 +77,13 @@ def audit(
     excluded = inputs.listed(exclude, [name for cells in opened for name in cells.text])
     tables = []
     for file, cells in zip(files, opened, strict=True):
+        kept = list(without(cells.text, excluded))
         try:
-            typed = inputs.typed(cells, list(without(cells.text, excluded)), reading)
+            typed = inputs.typed(cells, kept, reading)
         except InputError as error:
             raise InputError(f"In {file}: {error}") from None
-        tables.append(typed.join(cells.text.drop(columns=typed.columns)))
+        # The excluded columns stay by name, so that a misspelt exclusion is noticed.
+        tables.append(typed.reindex(columns=[*typed, *(name for name in cells.text if name not in kept)]))
     result = run_audit(
         *tables,
         time=time,
