@@ -110,7 +110,7 @@ def _summary(column: Column, present: pd.Series) -> str:
         return f"{numbers.min():.6g} to {numbers.max():.6g}, median {np.median(numbers):.6g}"
     if column.kind == "identifier":
         return f"{present.nunique():,} different"
-    return quoted(column.levels or present.iloc[: column.kind == "constant"], 6)
+    return quoted(column.levels or present.iloc[: int(column.kind == "constant")], 6)
 
 
 def _cautions(column: Column, values: pd.Series) -> list[str]:
