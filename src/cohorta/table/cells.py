@@ -11,7 +11,7 @@ import pandas as pd
 
 from cohorta.errors import InputError, quoted
 from cohorta.table import doubts, edits, spelling
-from cohorta.table.choices import ByColumn, Choices
+from cohorta.table.choices import Choices, state
 from cohorta.table.identifiers import certainly_identifies, named_as_code, named_as_date
 from cohorta.table.values import Interpreter, clean_text, distinct_cells, is_text, remedy, spread
 
@@ -45,8 +45,7 @@ class Cells:
         names = list(self.text if columns is None else columns)
         table = pd.DataFrame({name: cells.column(name) for name in names}, self.text.index, copy=False)
         for choice in ("type", "na"):
-            if own := {name: value for name in names if (value := getattr(self.choices.of(name), choice))}:
-                table.attrs[f"cohorta.{choice}"] = ByColumn(own)
+            state(table, choice, {name: value for name in names if (value := getattr(self.choices.of(name), choice))})
         return table
 
     def choosing(self, name: str, **changes: Any) -> "Cells":

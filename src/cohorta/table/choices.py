@@ -127,15 +127,21 @@ class Choices:
 _NONE = ColumnChoices()
 
 
-class ByColumn(dict[str, Any]):
+class _ByColumn(dict[str, Any]):
     """Choices that travel in a frame's `attrs`, which pandas would otherwise copy at every step."""
 
-    def __deepcopy__(self, memo: object) -> "ByColumn":
+    def __deepcopy__(self, memo: object) -> "_ByColumn":
         return self
 
 
+def state(table: pd.DataFrame, choice: str, by_column: Mapping[str, Any]) -> None:
+    """Let a choice travel with `table` to whichever model reads it."""
+    if by_column:
+        table.attrs[f"cohorta.{choice}"] = _ByColumn(by_column)
+
+
 def stated(column: pd.Series, choice: str) -> Any:
-    """The `type` or the `na` codes that were chosen when this column was read, if any were."""
+    """The `type`, the `na` codes or the `dayfirst` with which this column was read, if any."""
     return column.attrs.get(f"cohorta.{choice}", {}).get(column.name)
 
 

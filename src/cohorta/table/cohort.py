@@ -9,11 +9,12 @@ import pandas as pd
 
 from cohorta.arrays import Bools, Floats, Ints
 from cohorta.errors import InputError, warn
+from cohorta.table.choices import state
 from cohorta.table.frames import as_frame, find_column, find_columns, require_same_order
 from cohorta.table.identifiers import column_that_fixes, group_codes, is_identifier, patient_codes, patient_column
 from cohorta.table.outcome import Outcome, as_outcome
 from cohorta.table.schema import Schema
-from cohorta.table.values import interpret
+from cohorta.table.values import day_comes_first, interpret, is_text
 
 
 @dataclass(frozen=True)
@@ -39,13 +40,13 @@ class Cohort:
     ) -> "Cohort":
         """`reserved` picks the columns that have a role of their own, such as strata, and so are not covariates."""
         raw, outcome = as_frame(X), as_outcome(y)
-        table = interpret(raw)
+        table = _with_date_order(interpret(raw), raw)
         if len(outcome) != len(table):
             raise InputError(f"The table has {len(table):,} rows, but the outcome has {len(outcome):,}.")
         require_same_order(X, y)
         named = find_column(table, groups) if isinstance(groups, str) else None
         roles = reserved(table) + ([] if named is None else [named])
-        schema = schema or Schema.infer(table, outcome.columns.values(), roles).with_date_order(raw)
+        schema = schema or Schema.infer(table, outcome.columns.values(), roles)
         matrix = schema.read(table, report=False)
         if groups is None:
             candidates = [name for name in schema.names("identifier", "reserved") if name in table]
@@ -102,6 +103,17 @@ class Cohort:
                 f"Column {self.outcome.columns.get('event', 'event')!r} has no events, so there is nothing to "
                 "learn from. Every row is censored: 0 means that no event was seen."
             )
+
+
+def _with_date_order(table: pd.DataFrame, raw: pd.DataFrame) -> pd.DataFrame:
+    """Remember how `raw` spelled its dates, for fits on parts of it too, since a later row may not show it."""
+    orders = {
+        name: day_comes_first(raw[name]) for name in table if table[name].dtype.kind == "M" and is_text(raw[name])
+    }
+    if shown := set(orders.values()) - {None}:
+        usual = shown.pop() if len(shown) == 1 else None
+        state(table, "dayfirst", {name: usual if own is None else own for name, own in orders.items()})
+    return table
 
 
 def deal_folds(event: Ints, patients: Ints, folds: int, rng: np.random.Generator) -> Ints:

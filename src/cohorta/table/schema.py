@@ -102,15 +102,6 @@ class Schema:
             tuple(Column(name, roles[name]) if name in roles else infer_column(cells) for name, cells in table.items())
         )
 
-    def with_date_order(self, raw: pd.DataFrame) -> "Schema":
-        """Remember how `raw` spelled its dates, since one later row may not show it."""
-        texts = [name for name in self.names("date") if values.is_text(raw[name])]
-        return Schema(
-            tuple(
-                replace(c, dayfirst=values.day_comes_first(raw[c.name])) if c.name in texts else c for c in self.columns
-            )
-        )
-
     @property
     def used(self) -> list[Column]:
         return [column for column in self.columns if column.used]
@@ -173,7 +164,7 @@ def infer_column(cells: pd.Series) -> Column:
     if not single and is_identifier(cells):
         return Column(name, "identifier", missing)
     if cells.dtype.kind == "M":
-        return Column(name, "date", missing)
+        return Column(name, "date", missing, dayfirst=stated(cells, "dayfirst"))
     measured = chosen == "number" or not named_as_code(name) or (cells.dtype.kind == "f" and (present % 1 != 0).any())
     if cells.dtype.kind == "m" or (pd.api.types.is_numeric_dtype(cells) and cells.dtype.kind != "b" and measured):
         codes = (
