@@ -16,6 +16,7 @@ OUTCOMES = {
     "pbc": "--time time --event status",
     "mgus2": "--time etime --event event",
 }
+MARKS = {"continental.csv": ",", "typed.csv": "."}
 
 
 def results(run, name, file):
@@ -27,9 +28,9 @@ def results(run, name, file):
         f"audit {file} copies.csv --discriminator trees --require none --json a.json",
     ):
         status, _, err = run(command)
-        if (name, file) == ("gbsg2", "continental.csv"):  # It has only whole numbers, so nothing tells what 1.814 is.
-            assert (status, "--decimal ," in err) == (2, True)
-            status, _, err = run(f"{command} --decimal ,")
+        if name == "gbsg2" and file in MARKS:  # It has only whole numbers, so nothing tells what 1.814 or 1,814 is.
+            assert (status, f"--decimal {MARKS[file]}" in err) == (2, True)
+            status, _, err = run(f"{command} --decimal {MARKS[file]}")
         assert status == 0, err
     audit = json.loads(Path("a.json").read_text().lower())
     made = co.read_table("made.xlsx").rename(columns=str.lower)

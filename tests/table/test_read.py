@@ -55,6 +55,7 @@ def dates(*spellings):
         CLEAN.replace("e\n", "e,\n"),
         "Study,ABC,site,2020,\n" + CLEAN,
         "Trial export\n\n" + CLEAN,
+        "Patient,Treatment,,Visit,Result\n" + CLEAN,
         "Trial export,,,,\nMade on,Monday,,,\n" + CLEAN,
         "sep=;\n" + CLEAN.replace(",", ";"),
         CLEAN.replace("009,,", "009,N/A,"),

@@ -95,7 +95,7 @@ def _holds_values(header: list[str]) -> bool:
 
 
 def _header_row(rows: list[list[str]]) -> int:
-    """The first well-filled row, unless a row of words, at least half filled, stands just above the numbers."""
+    """The first well-filled row, unless a row of words just above the numbers has a better claim."""
     cells = [[cell for cell in row if cell.lower() not in MISSING] for row in rows]
     filled = [len(row) for row in cells]
     usual = sorted(filled)[len(filled) // 2]
@@ -108,6 +108,8 @@ def _header_row(rows: list[list[str]]) -> int:
     ]
     if numeric[first] and worded and (worded[0] < first or filled[worded[0]] > filled[first]):
         return worded[0]
+    if first + 1 in worded and not numeric[first] and filled[first + 1] > filled[first]:  # Names below their groups.
+        return first + 1
     return first
 
 
