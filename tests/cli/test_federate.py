@@ -42,8 +42,9 @@ def test_two_hospitals_exchange_one_bundle_each(run):
 
 
 def test_curves_by_files_take_two_rounds(run):
+    times = range(200, 2001, 200)
     _sites(400, 286)
-    run(f"federate prepare study --sites north,east {STUDY} --model curves --times 700,1400")
+    run(f"federate prepare study --sites north,east {STUDY} --model curves --times {','.join(map(str, times))}")
     _allow("summaries")
     for round_ in (1, 2):
         for name in ("north", "east"):
@@ -51,8 +52,8 @@ def test_curves_by_files_take_two_rounds(run):
         bundles = " ".join(map(str, Path().glob(f"study/*/sent/*round{round_}*")))
         for name in ("north", "east"):
             assert run(f"federate import study/{name} {name}.csv {bundles}").status == 0
-    expected = co.life_table(shuffled("gbsg2")[["time", "event"]], [700, 1400])
-    pd.testing.assert_frame_equal(pd.read_csv("study/east/result.csv"), expected, check_dtype=False)
+    expected = co.life_table(shuffled("gbsg2")[["time", "event"]], list(times))
+    assert (pd.read_csv("study/east/result.csv")["survival"] - expected["survival"]).abs().max() < 0.01
 
 
 def test_simulate_reports_each_strategy_beside_isolated_and_pooled(run):
@@ -79,3 +80,11 @@ def test_a_mistyped_setting_is_named(run):
     run(f"federate prepare study --sites north,east {STUDY}")
     Path("study/east/site.toml").write_text('name = "east"\nepsilom = 3')
     assert "unknown field `epsilom`" in run("federate export study/east east.csv").err
+
+
+def test_excluding_the_identifier_still_counts_patients(run):
+    table = shuffled("gbsg2")[:48].assign(patient_id=[f"p{row // 6}" for row in range(48)])
+    table.to_csv("east.csv", index=False)
+    run("federate prepare study --sites north,east --model vaebgm")
+    Path("study/east/site.toml").write_text('name = "east"\nallow = ["synthetic rows"]\nexclude = ["Patient ID"]')
+    assert "fewer than 20 patients" in run("federate export study/east east.csv").err

@@ -46,7 +46,7 @@ VALUES = [
 
 def recorded(model, strategy=None, **options):
     """For each round: the study, the coordinator's saved state, each site's answer, and one participant."""
-    sites = dealt(shuffled("mgus2").drop(columns=["id", "dxyr", "creat"]), 300, 120)
+    sites = dealt(shuffled("mgus2").drop(columns=["dxyr", "creat"]), 300, 120)
     study = make_study(list(sites), model, strategy, 0, **OUTCOME | options)
     parts = {site.name: Participant(site, lambda text: None) for site in open_sites(sites, study, {}, {})}
     coordinator, rounds = Coordinator(study), []

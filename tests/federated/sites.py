@@ -18,6 +18,7 @@ QUICK = {"members": 2, "n_jobs": 1}
 
 def shuffled(name):
     table = co.read_table(path_of(name)).sample(frac=1, random_state=0).reset_index(drop=True)
+    table = table.drop(columns="id", errors="ignore")
     return table.rename(columns={"cens": "event", "etime": "time"})
 
 

@@ -56,7 +56,7 @@ def test_names_labels_and_types_may_be_spelled_differently(sites):
             lambda own: own.assign(age=np.where(own["age"] > 50, "old", "young")),
             "'age' is a number at .* category at 'south'",
         ),
-        (lambda own: own.assign(event=own["event"] * 2), "no event label at .*'south'"),
+        (lambda own: own.assign(event=own["event"] * 2), "has '1' at 'north', and '2' at 'south'"),
     ],
 )
 def test_a_mismatch_is_an_error_before_any_training(sites, change, message):
@@ -73,7 +73,7 @@ def test_r_style_codes_at_one_site_are_not_read_as_two_causes(sites):
     ("change", "message"),
     [
         (lambda own: own.assign(time=own["time"] / 30.4), "'time' is [23]. times as large"),
-        (lambda own: own.assign(menostat=own["menostat"].str[:2]), "'menostat' has no label at 'south'"),
+        (lambda own: own.assign(menostat=own["menostat"].str[:2]), "'menostat' has other labels at 'south'"),
     ],
 )
 def test_a_likely_mismatch_is_named(sites, change, message):
@@ -85,7 +85,8 @@ def test_a_likely_mismatch_is_named(sites, change, message):
 def test_a_site_may_lack_a_cause_and_its_numbering_stays():
     sites = dealt(shuffled("mgus2").dropna(), 700, 450, 188)
     sites["south"] = sites["south"].query("event != 1")
-    model = cox(sites).models["south"]
+    with pytest.warns(co.CohortaWarning, match="'south' leaves out cause '1'"):
+        model = cox(sites).models["south"]
     incidence = model.predict_incidence(sites["south"], [100])
     assert model.causes_ == ["1", "2"]
     assert incidence[:, 0].max() == 0 < incidence[:, 1].min()
@@ -101,6 +102,7 @@ def test_a_site_may_lack_a_cause_and_its_numbering_stays():
         (co.SAVAE(), {"round": 3}, "unknown field `round`"),
         (co.SAVAE(), {"event": None}, "Name the outcome"),
         (co.SAVAE(), {"site_settings": {"west": {}}}, "names 'west'"),
+        (co.CoxPH(), {"exclude": ["tgrde"]}, "No site has a column 'tgrde'"),
         (co.SAVAE(), {"allow": ["rows"]}, "Invalid enum value 'rows'"),
     ],
 )
@@ -119,6 +121,23 @@ def test_a_missing_code_stays_missing_for_the_sites_model(sites):
     coded = sites["south"].rename(columns={"tsize": "size"})
     coded.loc[coded.index[:2], "size"] = 999
     read = co.read_table(coded, na={"size": 999})
-    model = cox(sites | {"south": read}, site_settings={"south": {"rename": {"size": "tsize"}}}).models["south"]
     with quiet():
+        model = cox(sites | {"south": read}, site_settings={"south": {"rename": {"size": "tsize"}}}).models["south"]
         np.testing.assert_array_equal(model.predict(coded), model.predict(read))
+
+
+def test_two_spellings_of_an_event_are_not_two_causes(sites):
+    def worded(own, death):
+        return own.assign(event=np.where(own["event"] == 0, "alive", np.where(own["age"] > 50, death, "relapse")))
+
+    tables = {name: worded(own, "died" if name == "south" else "dead") for name, own in sites.items()}
+    with pytest.raises(co.InputError, match="has 'dead' at 'north', and 'died' at 'south'"):
+        cox(tables, censored="alive")
+
+
+def test_a_site_that_sends_nothing_is_told_of_its_own_mismatches(sites):
+    sites["south"]["time"] /= 30.4
+    with quiet():
+        run = cox(sites, site_settings={"south": {"allow": []}})
+    with pytest.warns(co.CohortaWarning, match="'time' is .. times as large at 'the other sites'"):
+        run.models["south"]

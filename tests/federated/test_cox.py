@@ -3,8 +3,10 @@ import pandas as pd
 import pytest
 
 import cohorta as co
+from cohorta.errors import quiet
 from cohorta.federated.in_process import make_study, open_sites
 from cohorta.federated.protocol import Coordinator, Participant
+from cohorta.federated.strategies.cox_sums import pooled_covariance
 from tests.federated.sites import OUTCOME, dealt, shuffled
 from tests.reference import path_of
 
@@ -41,7 +43,8 @@ def test_with_competing_causes_and_complete_rows():
 def test_with_periods_of_follow_up():
     table = co.read_table(path_of("heart")).rename(columns={"stop": "time"})
     sites = {"north": table[table["id"] % 2 == 0], "south": table[table["id"] % 2 == 1]}
-    run = co.federate(sites, co.CoxPH(), entry="start", small_counts=True, **OUTCOME)
+    with pytest.warns(co.CohortaWarning, match="Never learned from or sent, at one site or more: 'id'"):
+        run = co.federate(sites, co.CoxPH(), entry="start", small_counts=True, **OUTCOME)
     pd.testing.assert_frame_equal(run.table, pooled(sites, "start")[0].summary(), rtol=1e-8, atol=1e-10)
 
 
@@ -49,7 +52,7 @@ def test_rows_that_a_sum_would_single_out_stay_at_their_site():
     sites = dealt(shuffled("gbsg2").assign(flag=lambda table: 1 * (table.index % 4 == 0)), 400, 200, 86)
     south = sites["south"] = sites["south"].assign(flag=0).replace({"tgrade": {"I": "II"}})
     south.loc[south.index[:2], "tgrade"], south.loc[south.index[2], "flag"] = "I", 1
-    with pytest.warns(co.CohortaWarning, match="'south' keeps 3 rows out"):
+    with pytest.warns(co.CohortaWarning, match="'south' leaves out up to 5 rows"):
         run = co.federate(sites, co.CoxPH(), **OUTCOME)
     pd.testing.assert_frame_equal(run.table, pooled(sites | {"south": south[3:]})[0].summary(), rtol=1e-8)
     everything = co.federate(sites, co.CoxPH(), small_counts=True, **OUTCOME)
@@ -59,7 +62,7 @@ def test_rows_that_a_sum_would_single_out_stay_at_their_site():
 def test_a_site_with_under_five_events_sends_no_score():
     sites = dealt(shuffled("gbsg2"), 400, 200, 86)
     sites["south"]["event"] = 1 * (np.arange(86) < 4)
-    with pytest.warns(co.CohortaWarning, match="fewer than five events"):
+    with pytest.warns(co.CohortaWarning, match="'south' leaves out cause '1'"):
         run = co.federate(sites, co.CoxPH(), **OUTCOME)
     del sites["south"]
     pd.testing.assert_frame_equal(run.table, pooled(sites)[0].summary(), rtol=1e-8)
@@ -111,3 +114,30 @@ def test_a_site_learns_that_joining_helped_or_hurt():
     run = co.federate({"large": site(3000, 1), "small": site(60, 1), "other": site(200, -1)}, co.CoxPH(), **OUTCOME)
     assert run.benefit["verdict"][["small", "other"]].tolist() == ["helped", "hurt"]
     assert run.benefit["rows"].tolist() == [600, 60, 200]
+
+
+def test_a_column_of_many_rare_labels_is_left_out_rather_than_the_rows():
+    table = shuffled("gbsg2")[:300].assign(brca=lambda own: 1 * (own.index % 25 == 0))
+    table["ward"] = np.where(table.index < 200, table.index % 12, table.index % 40).astype(str)
+    sites = dealt(table.assign(ward="w" + table["ward"]), 100, 100, 100)
+    with quiet():
+        run = co.federate(sites, co.CoxPH(), **OUTCOME)
+    assert "Nothing is shared about 'brca'" in " ".join(run.notes)
+    assert "'south' leaves out" in " ".join(run.notes)
+    assert run.models["south"].statistics_["events"].item() == pytest.approx(table["event"].sum(), abs=12)
+
+
+def test_genotypes_stay_apart():
+    table = shuffled("gbsg2").assign(gene=np.resize(["AA", "Aa", "aa", "failed"], 686))
+    sites = dealt(table, 400, 286)
+    found = co.federate(sites, co.CoxPH(), **OUTCOME).table
+    assert found.index.str.startswith("gene").sum() == 3
+    pd.testing.assert_frame_equal(found, pooled(sites)[0].summary(), rtol=1e-8)
+
+
+def test_a_column_that_never_varies_fills_nothing():
+    rng = np.random.default_rng(0)
+    covariance = np.cov(rng.normal(size=(6, 9)) * np.array([1, 1, 0, 1, 1, 1])[:, None])
+    found = pooled_covariance([covariance.tolist()], [50])
+    assert not found[2].any()
+    np.testing.assert_allclose(found, covariance, atol=1e-12)

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 import cohorta as co
 from cohorta.federated.messages import EventCounts
 from cohorta.federated.strategies.curves import merged_starts, spread_counts
+from cohorta.federated.suppressed import expected_counts
 from tests.federated.sites import OUTCOME, dealt, shuffled
 
 
@@ -29,8 +30,8 @@ def test_a_merged_run_is_shared_out_as_the_other_sites_events_are():
 
 
 def test_with_nothing_to_merge_it_is_the_pooled_life_table():
-    table, times = shuffled("gbsg2"), [700, 1400]
-    run = co.federate(dealt(table, 400, 286), "curves", times=times, by="horTh", **OUTCOME)
+    table, times = shuffled("gbsg2"), list(range(200, 2001, 200))
+    run = co.federate(dealt(table, 400, 286), "curves", times=times, small_counts=True, by="horTh", **OUTCOME)
     for group, own in table.groupby("horTh"):
         found = run.table[run.table["group"] == group].drop(columns="group").reset_index(drop=True)
         pd.testing.assert_frame_equal(found, co.life_table(own[["time", "event"]], times), check_dtype=False)
@@ -46,8 +47,29 @@ def test_many_small_sites_still_give_each_cause_its_incidence():
     np.testing.assert_allclose(found[["survival", "incidence of 1", "incidence of 2"]].sum(axis=1), 1)
 
 
-def test_a_site_with_three_events_is_named_and_left_out():
-    sites = dealt(shuffled("gbsg2"), 400, 200, 86)
-    sites["south"]["event"] = 1 * (sites["south"]["time"].rank(method="first") <= 3)
-    with pytest.warns(co.CohortaWarning, match="Site 'south' (keeps 86 rows|sent nothing)"):
-        assert co.federate(sites, "curves", **OUTCOME).table["entering"][0] == pytest.approx(600)
+def test_events_that_small_sites_keep_to_themselves_are_not_taken_for_none():
+    rng = np.random.default_rng(0)
+    time = rng.exponential(10, 1600)
+    table = pd.DataFrame({"time": np.minimum(time, 1), "event": 1 * (time < 1)})
+    with pytest.warns(co.CohortaWarning, match="one to four events are estimated"):
+        run = co.federate({str(i): table[i::40] for i in range(40)}, "curves", times=[0.99], **OUTCOME)
+    assert run.table.set_index("end")["survival"][0.99] == pytest.approx((time >= 0.99).mean(), abs=0.01)
+
+
+def test_the_expected_count_follows_the_other_sites_rate():
+    # At a mean of 2, the counts 1 to 4 have weights 2, 2, 4/3 and 2/3.
+    found = expected_counts(np.array([2e8, np.nan]), np.array([1e10, 100]), least=1)
+    assert found[1] == pytest.approx((2 + 4 + 4 + 8 / 3) / 6)
+
+
+def test_one_asked_time_does_not_make_the_estimate_crude():
+    table = shuffled("mgus2")
+    found = co.federate(dealt(table, 700, 684), "curves", times=[240], **OUTCOME).table
+    exact = co.kaplan_meier(table[["time", "event"]]).at(239.5)["survival"].item()
+    assert found.set_index("end")["survival"][240] == pytest.approx(exact, abs=0.008)
+
+
+def test_a_patient_with_several_rows_is_refused():
+    table = shuffled("gbsg2").assign(patient_id=np.arange(686) // 2)
+    with pytest.raises(co.InputError, match=r"one row for each patient. Column 'patient_id'"):
+        co.federate(dealt(table, 400, 286), "curves", **OUTCOME)

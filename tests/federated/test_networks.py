@@ -7,9 +7,12 @@ import pytest
 import cohorta as co
 from cohorta.errors import quiet
 from cohorta.federated.in_process import make_study, open_sites
+from cohorta.federated.incoming import incoming
 from cohorta.federated.messages import Answer, Weights
+from cohorta.federated.own_terms import own_labels
 from cohorta.federated.protocol import Coordinator, Participant
 from cohorta.federated.scenarios import split_as
+from cohorta.federated.shared_rows import unpack
 from tests.federated.sites import OUTCOME, QUICK, dealt, shuffled
 
 STRATEGIES = ["fedsds", "fedsds-biased", "fedavg", "fedprox"]
@@ -114,9 +117,15 @@ def test_a_small_site_generates_its_own_table_with_the_others_relations(strategy
             "event": 1 * (rng.random(1240) < 0.6),
         }
     )
-    north = table[:1200].astype({"smoker": int, "stage": str}).assign(extra=1.5).rename(columns=str.title)
-    south = table[1200:].assign(local=rng.normal(size=40).round(1))
-    with pytest.warns(co.CohortaWarning, match="is absent at"):
+    north = (
+        table[:1200]
+        .astype({"smoker": int, "stage": str})
+        .assign(treated=lambda own: own["age"] > 60)
+        .assign(extra=1.5)
+        .rename(columns=str.title)
+    )
+    south = table[1200:].assign(treated=lambda own: 1 * (own["age"] > 60), local=rng.normal(size=40).round(1))
+    with pytest.warns(co.CohortaWarning, match="is absent at|Never learned|Nothing is shared"):
         run = co.federate({"north": north, "south": south}, co.VAEBGM(scarce=None, random_state=0), strategy, **OUTCOME)
     run.models["south"].save(tmp_path / "model.cohorta")
     made = co.load(tmp_path / "model.cohorta").sample(2000)
@@ -133,7 +142,7 @@ def test_under_epsilon_a_site_sends_only_what_its_private_rows_give():
     sites = {"north": table[:3000], "south": table[3000:]}
     with pytest.warns(co.CohortaWarning, match="figures of 'south' are of private synthetic rows"):
         run = co.federate(sites, "curves", times=[0.2, 0.5], site_settings={"south": {"epsilon": 5}}, **OUTCOME)
-    exact = co.life_table(table[["time", "event"]], [0.2, 0.5])
+    exact = co.life_table(table[["time", "event"]], run.table["end"])
     np.testing.assert_allclose(run.table["survival"], exact["survival"], atol=0.05)
     assert not np.allclose(run.table["events"], exact["events"])
 
@@ -153,3 +162,22 @@ def test_scenarios_have_disjoint_sites_and_one_test_fifth(scenario):
     if scenario in (4, 5):
         young = [(own["age"] <= table["age"].median()).mean() for own in split.sites.values()]
         assert young[1:] == pytest.approx([0.95, 0.05], abs=0.015)
+
+
+def test_events_that_a_small_sender_keeps_to_itself_do_not_lower_the_risk():
+    rng = np.random.default_rng(0)
+    time = rng.exponential(10, 480)
+    table = pd.DataFrame({"x": rng.normal(size=480), "time": np.minimum(time, 1).round(2), "event": 1 * (time < 1)})
+    sites = {str(index): table[index::12] for index in range(12)}
+    assert sum(own["event"].sum() < 5 for own in sites.values()) > 6
+    run = co.federate(sites, co.SAVAE(**QUICK, random_state=0), **OUTCOME)
+    sent = list(run._final("0").synthetic.values())
+    assert np.mean([unpack(rows)["event"] == "1" for rows in sent]) < 0.04
+    learned_from = incoming(run._participants["0"].site, sent, rng, own_rows_repeat=True).table
+    assert (learned_from["event"] == "1").mean() == pytest.approx(table["event"].mean(), abs=0.02)
+
+
+def test_another_sites_labels_are_written_in_the_sites_own_way():
+    assert own_labels(pd.Series(["AA", "Aa"]), ["aa", "Aa"]) == ["aa", "Aa"]
+    assert own_labels(pd.Series(["Male", "Female"]), ["male", "other"]) == ["Male", "other"]
+    assert own_labels(pd.Series([True, False]), ["0", "1", "2"]) == [False, True, None]

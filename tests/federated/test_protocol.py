@@ -151,8 +151,11 @@ def test_files_give_the_result_of_one_process(tables, tmp_path, model, options):
 
 
 def test_epsilon_is_spent_once(tmp_path):
-    table = pd.concat([shuffled("gbsg2")[["time", "event"]]] * 4)
-    settings = prepared(tmp_path / "study", "curves") / "south" / "site.toml"
+    table = pd.concat([shuffled("gbsg2")[["horTh", "menostat", "time", "event"]]] * 4)
+    table["notes"] = [
+        f"seen in clinic on day {row}" if row % 3 else "went home as planned" for row in range(len(table))
+    ]
+    settings = prepared(tmp_path / "study", co.CoxPH()) / "south" / "site.toml"
     settings.write_text(settings.read_text().replace("# epsilon = 3.0", "epsilon = 3.0"))
 
     def answer():
@@ -160,7 +163,9 @@ def test_epsilon_is_spent_once(tmp_path):
         return south.participant.answer(south.coordinator().request("south"))
 
     assert json.loads(first := answer())["content"]["epsilon"] == 3
-    assert answer() == first
+    assert (answer(), b"horTh" in first, b"notes" in first) == (first, True, False)
+    settings.write_text(settings.read_text().replace("exclude = []", 'exclude = ["horTh"]'))
+    assert (b"horTh" in answer(), b"menostat" in answer()) == (False, True)
     settings.write_text(settings.read_text().replace("3.0", "1.0"))
     with pytest.warns(co.CohortaWarning, match="already spent an epsilon of 3"):
         assert b"failed" in answer()

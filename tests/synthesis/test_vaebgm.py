@@ -275,3 +275,18 @@ def test_many_identifiers_and_codes_take_little_memory():
     assert int(done.stdout) < 2_000_000
     assert "'patient_id' (identifier)" in done.stderr
     assert "grouped" in done.stderr
+
+
+def test_an_excluded_identifier_still_tells_whose_rows_belong_together():
+    table = pd.DataFrame({"patient_id": np.arange(240) // 6, "job": ["bishop"] * 6 + ["nurse", "clerk"] * 117, "x": 1})
+    with pytest.warns(co.CohortaWarning):
+        made = co.VAEBGM(exclude=["patient_id", "x"], scarce=None, random_state=0).fit(table).sample(500)
+    assert (list(made), set(made["job"])) == (["job"], {"nurse", "clerk"})
+
+
+def test_what_the_rule_of_five_takes_is_said():
+    zips = [f"z{row}" if row < 30 else "z100" for row in range(100)]
+    table = pd.DataFrame({"city": ["a", "b"] * 50, "zip": pd.Categorical(zips), "flag": [1] * 4 + [0] * 96})
+    with pytest.warns(co.CohortaWarning, match=r"30% of rows with rare combinations of city \+ zip.*made constant"):
+        model = co.VAEBGM(rules=["city + zip"], scarce=None, random_state=0).fit(table)
+    assert not model.sample(200)["zip"].hasnans

@@ -8,7 +8,7 @@ import pytest
 import cohorta as co
 from cohorta.table.cohort import Cohort, deal_folds
 from cohorta.table.encoding import Encoding
-from cohorta.table.schema import Schema
+from cohorta.table.schema import Column, Schema, category_of
 from cohorta.table.values import interpret
 from tests.reference import frame
 
@@ -116,3 +116,12 @@ def test_a_patients_rows_share_a_fold_and_causes_are_spread():
     fold = deal_folds(cohort.outcome.event, cohort.patients, 5, RNG)
     assert (fold[::2] == fold[1::2]).all()
     assert np.bincount(fold, cohort.outcome.event).tolist() == [2] * 5
+
+
+def test_genotypes_stay_apart_beside_other_labels():
+    assert len(category_of(pd.Series(["AA", "Aa", "aa", "failed"])).levels) == 4
+    assert category_of(pd.Series(["II", "Ii", "ii", "I", "No", "NO"])).levels == ("I", "II", "NO")
+
+
+def test_a_date_in_the_far_future_is_a_number_of_days():
+    assert Column("end", "date").read(pd.Series(["9999-12-31"], name="end"), False).item() == 2_932_896

@@ -104,8 +104,9 @@ def simulate(
     from cohorta.table.write import write_table
 
     model, options = study.build()
-    table = federate_sites.read_site_table(file, reading, options["exclude"], [study.event, site])
-    whole = Site("all", table, make_study(["all", "test"], model, None, study.seed, **options), Policy())
+    plan = make_study(["all", "test"], model, None, study.seed, **options)
+    table = federate_sites.read_site_table(file, reading, plan.uses, [study.event, site])
+    whole = Site("all", table, plan, Policy())
     federate_sites.refuse_leaks(whole, [*inputs.listed(keep), *filter(None, [site])])
     scores = cohorta.simulate_federation(
         table,

@@ -135,18 +135,19 @@ COMMANDS: tuple[Callable[..., None], ...] = (coordinate, join, export, show, imp
 
 
 def read_site_table(
-    file: Path, reading: ReadingOptions, excluded: Iterable[str], codes: list[str | None]
+    file: Path, reading: ReadingOptions, used: Callable[[str], bool], codes: list[str | None]
 ) -> "pd.DataFrame":
-    """An excluded column is not read, so it cannot be refused. In the columns of `codes`, a 9 or 99 is a code."""
+    """A column that is not `used` is not read, so it cannot be refused. In `codes`, a 9 or 99 is a code."""
     from cohorta.cli import inputs
     from cohorta.table.frames import loose_name
 
-    cells, skipped = inputs.open_file(file, reading), set(map(loose_name, excluded))
+    cells = inputs.open_file(file, reading)
     for name in cells.text:
         if loose_name(name) in map(loose_name, filter(None, codes)):
             cells = cells.choosing(name, not_na=True)
-    table = inputs.typed(cells, [name for name in cells.text if loose_name(name) not in skipped], reading)
-    return table.reindex(columns=cells.text.columns)
+    return inputs.typed_with_identifiers(cells, list(filter(used, cells.text)), reading).reindex(
+        columns=cells.text.columns
+    )
 
 
 def refuse_leaks(site: "Site", kept: Iterable[str]) -> None:
@@ -162,11 +163,17 @@ def refuse_leaks(site: "Site", kept: Iterable[str]) -> None:
 def _open(path: Path, table: Path, keep: Names, reading: ReadingOptions, must_send: bool) -> "SiteFolder":
     from cohorta.cli.inputs import listed
     from cohorta.federated.folders import SiteFolder
+    from cohorta.table.frames import loose_name
 
     folder = SiteFolder(path)
     check_outputs([path / "model.cohorta", path / "result.csv", path / "benefit.csv"], [table])
-    excluded = [*folder.settings.exclude, *folder.study.exclude]
-    site = folder.open(read_site_table(table, reading, excluded, [folder.study.event]))
+    study, own = folder.study, folder.settings
+    names = {loose_name(mine): theirs for mine, theirs in own.rename.items()}
+
+    def used(name: str) -> bool:
+        return loose_name(name) not in map(loose_name, own.exclude) and study.uses(names.get(loose_name(name), name))
+
+    site = folder.open(read_site_table(table, reading, used, [study.event]))
     try:
         refuse_leaks(site, listed(keep))
     except InputError as error:
@@ -176,8 +183,12 @@ def _open(path: Path, table: Path, keep: Names, reading: ReadingOptions, must_se
             f"This study needs {quoted(barred)} to leave the site, which {path / 'site.toml'} does not allow. Add "
             "that to `allow` there, or say `receive_only=True`."
         )
-    if unused := [name for name in site.table if name not in site.natural and folder.study.model != "curves"]:
-        warn(f"Never learned from or sent: {quoted(unused)} (identifiers, free text or empty).")
+    if site.unused:
+        warn(f"Never learned from or sent: {quoted(site.unused)} (identifiers, free text or empty).")
+    if site.unmatched:
+        warn(
+            f"The study names {quoted(site.unmatched)}, which this table lacks. If it has another name here, rename it."
+        )
     return folder
 
 

@@ -41,6 +41,18 @@ def typed(cells: Cells, columns: list[str], reading: ReadingOptions) -> pd.DataF
     return cells.typed(columns, decimal=reading.decimal, dayfirst=reading.dayfirst)
 
 
+def typed_with_identifiers(
+    cells: Cells, columns: list[str], reading: ReadingOptions, skipped: Iterable[str] = ()
+) -> pd.DataFrame:
+    """The `columns`, and any other that is an identifier, since it tells whose rows belong together."""
+    others = [
+        name for name in cells.text.columns.difference([*columns, *skipped], sort=False) if _identifies(cells, name)
+    ]
+    for name in others:
+        cells = cells.choosing(name, type="identifier")
+    return typed(cells, [*columns, *others], reading)
+
+
 def named_columns(cells: Cells, names: Iterable[str]) -> list[str]:
     return find_columns(cells.text, listed(names, cells.text.columns))
 
@@ -76,10 +88,7 @@ def read_cohort(
         cells = cells.choosing(name, type="category")
     for name in filter(None, [*reserved, group]):
         cells = cells.choosing(name, not_na=True)
-    others = cells.text.columns.difference([*wanted, *y.attrs["columns"].values()], sort=False)
-    for name in [name for name in others if _identifies(cells, name)]:
-        cells, wanted = cells.choosing(name, type="identifier"), [*wanted, name]
-    table = typed(cells, wanted, reading)
+    table = typed_with_identifiers(cells, wanted, reading, skipped=y.attrs["columns"].values())
     for name in filter(table.__contains__, categorical):
         table[name] = table[name].astype("category")
     cohort = Cohort.read(table, y, group, reserved=lambda _: list(reserved))

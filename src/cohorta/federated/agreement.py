@@ -1,6 +1,8 @@
 """From the sites' summaries to one set of columns and labels, with a word on whatever does not match."""
 
+from collections import Counter
 from collections.abc import Mapping
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -8,6 +10,7 @@ from msgspec.structs import replace
 
 from cohorta.errors import InputError, quoted
 from cohorta.federated.messages import MAX_COLUMNS, Cell, ColumnSummary, Summary, require
+from cohorta.federated.natural import common_spellings
 from cohorta.federated.study import Study
 from cohorta.federated.summaries import cells_of, commonest, draw_values
 from cohorta.table.frames import loose_name
@@ -32,7 +35,7 @@ def check_summary(summary: Summary, study: Study) -> None:
     require(all(0 <= low <= high for low, high, *_ in ranges), "it has impossible follow-up times")
 
 
-def agree(summaries: Mapping[str, Summary], study: Study) -> tuple[Summary, list[str]]:
+def agree(summaries: Mapping[str, Summary], study: Study, strict: bool = True) -> tuple[Summary, list[str]]:
     """The pooled summary, in which a name or label has its first site's spelling, and notes for every site."""
     by_name: dict[str, dict[str, ColumnSummary]] = {}
     for site, summary in summaries.items():
@@ -52,15 +55,23 @@ def agree(summaries: Mapping[str, Summary], study: Study) -> tuple[Summary, list
         if lacking:
             notes.append(f"Column {first.name!r} is absent at {quoted(lacking)}, and counts as missing there.")
         if apart := _apart({site: set(map(label_key, column.labels)) for site, column in own.items()}):
-            notes.append(f"Column {first.name!r} has no label at {quoted(apart)} that another site has. Is it recoded?")
+            notes.append(f"Column {first.name!r} has other labels at {apart[1]!r} than at {apart[0]!r}. Is it recoded?")
+        if len(labels) + len(cells) == 1 and all(cell[0] == cell[1] for cell in cells) and not missing:
+            notes.append(f"Nothing is shared about {first.name!r}: no site has five patients with a second value.")
         if first.kind == "number":
             notes += _unit_notes(first.name, {site: column.cells for site, column in own.items()})
-    follow_up = _pooled_follow_up(summaries, study, rng)
+    _check_endings(summaries, study, strict)
+    follow_up = _pooled_follow_up(summaries, rng)
     if study.time is not None:
         times = {site: [cell for cells in own.follow_up.values() for cell in cells] for site, own in summaries.items()}
         notes += _unit_notes(study.time, times)
     rows = min(sum(summary.rows for summary in summaries.values()), 10**9)
     return Summary(rows=rows, columns=columns, follow_up=follow_up), notes
+
+
+def compare(site: str, own: Summary, agreed: Summary, study: Study) -> list[str]:
+    """The same errors and notes, for a site that had no part in the agreement."""
+    return agree({"the other sites": agreed, site: own}, study, strict=False)[1]
 
 
 def _of_one_kind(own: dict[str, ColumnSummary]) -> dict[str, ColumnSummary]:
@@ -80,15 +91,10 @@ def _of_one_kind(own: dict[str, ColumnSummary]) -> dict[str, ColumnSummary]:
 
 
 def _pooled_labels(own: Mapping[str, ColumnSummary]) -> dict[str, int]:
-    spelling: dict[str, str] = {}
-    totals: dict[str, int] = {}
+    spelling, totals = common_spellings(column.labels for column in own.values()), Counter[str]()
     for column in own.values():
-        # Labels that one site tells apart by case alone, such as genotypes, stay apart.
-        fold_case = all(len(set(map(label_key, other.labels))) == len(other.labels) for other in own.values())
-        for label, rows in column.labels.items():
-            shown = spelling.setdefault(label_key(label, fold_case), label)
-            totals[shown] = min(totals.get(shown, 0) + rows, 10**9)
-    return commonest(totals)
+        totals.update({spelling[label]: rows for label, rows in column.labels.items()})
+    return commonest({label: min(rows, 10**9) for label, rows in totals.items()})
 
 
 def _pooled_cells(parts: list[list[Cell]], kind: str, rng: np.random.Generator) -> list[Cell]:
@@ -102,32 +108,41 @@ def _pooled_cells(parts: list[list[Cell]], kind: str, rng: np.random.Generator) 
     return [(low, high, step, int(np.clip(rows * total / size, 1, 10**9))) for low, high, step, rows in pooled]
 
 
-def _pooled_follow_up(
-    summaries: Mapping[str, Summary], study: Study, rng: np.random.Generator
-) -> dict[str, list[Cell]]:
+def _pooled_follow_up(summaries: Mapping[str, Summary], rng: np.random.Generator) -> dict[str, list[Cell]]:
     spelling: dict[str, str] = {}
     parts: dict[str, list[list[Cell]]] = {}
     for summary in summaries.values():
         for label, cells in summary.follow_up.items():
             parts.setdefault(spelling.setdefault(label_key(label), label), []).append(cells)
-    no_event = set(map(label_key, study.censored or ["0", "no", "n"]))
-    causes = {site: set(map(label_key, summary.follow_up)) - no_event for site, summary in summaries.items()}
-    if study.model != "VAEBGM" and not study.causes and (apart := _apart(causes)):
-        raise InputError(
-            f"Column {study.event!r} has no event label at {quoted(apart)} that another site has. Code it the same "
-            "way at every site or, if these really are different causes, list them all with `causes=`."
-        )
     return {label: _pooled_cells(own, "number", rng) for label, own in parts.items()}
 
 
-def _apart(labels: Mapping[str, set[str]]) -> list[str]:
-    """The sites that share no label with any other."""
+def _check_endings(summaries: Mapping[str, Summary], study: Study, strict: bool) -> None:
+    """Two spellings of one event would pass for competing causes. Codes may be lacking more freely than words."""
+    if study.model == "VAEBGM" or study.causes:
+        return
+    no_event = set(map(label_key, study.censored or ["0", "no", "n"]))
+    causes = {site: set(map(label_key, summary.follow_up)) - no_event for site, summary in summaries.items()}
+    words = {site: {label for label in own if not label.isdigit()} for site, own in causes.items()}
+    rivals = (
+        pair for pair in combinations(words, 2) if words[pair[0]] - words[pair[1]] and words[pair[1]] - words[pair[0]]
+    )
+    if pair := _apart(causes) or (strict and next(rivals, None)):
+        one, other = (f"{quoted(sorted(causes[a] - causes[b]))} at {a!r}" for a, b in (pair, pair[::-1]))
+        raise InputError(
+            f"Column {study.event!r} has {one}, and {other}. Code it the same way at every site or, if these really "
+            "are different causes, list them all with `causes=`."
+        )
+
+
+def _apart(labels: Mapping[str, set[str]]) -> tuple[str, str] | None:
+    """Two sites that no chain of shared labels connects, if there are any."""
     shown = {site: own for site, own in labels.items() if own}
-    return [
-        site
-        for site, own in shown.items()
-        if len(shown) > 1 and not any(own & other for name, other in shown.items() if name != site)
-    ]
+    first = next(iter(shown), "")
+    reached = set(shown.get(first, ()))
+    while more := set().union(*(own for own in shown.values() if own & reached)) - reached:
+        reached |= more
+    return next(((first, site) for site, own in shown.items() if not own & reached), None)
 
 
 def _unit_notes(name: str, cells: Mapping[str, list[Cell]]) -> list[str]:
@@ -135,7 +150,7 @@ def _unit_notes(name: str, cells: Mapping[str, list[Cell]]) -> list[str]:
     typical = {}
     for site, own in cells.items():
         low, high, _, rows = np.array(own, float).T
-        if len(own) >= 5 and low.min() >= 0:
+        if len(own) >= 4 and low.min() >= 0:
             typical[site] = np.quantile((low + high) / 2, 0.75, weights=rows, method="inverted_cdf")
     if len(typical) < 2:
         return []

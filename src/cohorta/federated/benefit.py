@@ -10,8 +10,8 @@ from scipy.spatial.distance import cdist
 
 from cohorta.arrays import Bools, Floats
 from cohorta.errors import CohortaError, quiet
-from cohorta.federated.cohorts import category, read_natural
-from cohorta.federated.site import FOLDS, Site, natural_form
+from cohorta.federated.natural import category, natural_form, read_natural
+from cohorta.federated.site import FOLDS, Site
 from cohorta.federated.strategies.isolated import alone
 from cohorta.metrics.brier import trapezoid_shares, weighted_errors
 from cohorta.metrics.c_index import antolini_counts, share

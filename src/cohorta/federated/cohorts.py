@@ -4,50 +4,25 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
-from cohorta.arrays import Floats
-from cohorta.errors import InputError, quiet
+from cohorta.errors import quiet
 from cohorta.federated.messages import Summary
-from cohorta.federated.site import Site, read_outcome
+from cohorta.federated.natural import category, read_natural, read_outcome
+from cohorta.federated.site import Site
 from cohorta.federated.study import Study
 from cohorta.federated.summaries import stand_in
 from cohorta.table.cohort import Cohort
 from cohorta.table.design import Design
 from cohorta.table.frames import loose_name
-from cohorta.table.schema import Column, Schema, category_of
-from cohorta.table.values import label_key
-
-
-def stand_in_table(study: Study, agreed: Summary) -> pd.DataFrame:
-    return stand_in(agreed, study.outcome_columns[:2], np.random.default_rng(study.seed))
-
-
-def category(labels: pd.Series) -> Column:
-    """Labels that differ only in case stay apart if that is all that tells them apart, as with genotypes."""
-    return category_of(labels.dropna().map(lambda label: label if isinstance(label, str) else label_key(label)))
-
-
-def read_natural(schema: Schema, table: pd.DataFrame) -> Floats:
-    """`schema.read` for a table in natural form. A column that it lacks is missing."""
-    own, matrix = {loose_name(name): name for name in table}, np.full((len(table), len(schema.used)), np.nan)
-    for index, column in enumerate(schema.used):
-        if (name := own.get(loose_name(column.name))) is None:
-            continue
-        if column.kind == "category":
-            matrix[:, index] = column.read(table[name], report=False)
-        elif table[name].dtype.kind == "f":
-            matrix[:, index] = table[name]
-        elif table[name].notna().any():
-            raise InputError(f"Column {name!r} holds labels here, but the other sites have a {column.kind} in it.")
-    return matrix
+from cohorta.table.schema import Column, Schema
 
 
 class Agreed:
     """The agreed columns and their stand-in rows, from which every site learns the same scales."""
 
     def __init__(self, study: Study, summary: Summary) -> None:
-        self.study, self.summary, self.table = study, summary, stand_in_table(study, summary)
+        self.study, self.summary = study, summary
+        self.table = stand_in(summary, study.outcome_columns[:2], np.random.default_rng(study.seed))
         self.schema = Schema(
             tuple(
                 replace(

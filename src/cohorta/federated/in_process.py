@@ -122,6 +122,10 @@ def open_sites(
         with _at_site(name):
             policy = checked({"allow": get_args(Kind), **common, **own.get(name, {})}, Policy, "Its settings")
             sites.append(Site(str(name), table, study, policy))
+    if absent := [name for name in sites[0].unmatched if all(name in site.unmatched for site in sites)]:
+        raise InputError(f"No site has a column {quoted(absent)}.")
+    if unused := dict.fromkeys(name for site in sites for name in site.unused):
+        warn(f"Never learned from or sent, at one site or more: {quoted(unused)} (identifiers, free text or empty).")
     return sites
 
 
@@ -135,10 +139,12 @@ def make_study(sites: list[str], model: Any, strategy: str | None, seed: int | N
         usual = type(model)().get_params(deep=False)
         settings = {key: own for key, own in model.get_params(deep=False).items() if repr(own) != repr(usual[key])}
         seed = model.random_state if seed is None else seed
-        for key in ("time", "event"):
+        for key in ("time", "event", "exclude"):
             options[key] = options.get(key) or settings.get(key)
         settings = {
-            key: own for key, own in settings.items() if key not in ("random_state", "verbose", "time", "event")
+            key: own
+            for key, own in settings.items()
+            if key not in ("random_state", "verbose", "time", "event", "exclude")
         }
     for key in ("censored", "causes", "exclude", "categorical", "times"):
         if options.get(key) is not None:

@@ -80,22 +80,31 @@ class Score(Record, frozen=True):
     value: Number
     gradient: list[Number]
     information: list[list[Number]]
+    events: Count = 0  # To the nearest five.
 
 
 class CoxSums(Record, frozen=True):
-    """The covariance of the covariates, with which missing cells are filled, or a score for each cause."""
+    """The covariance of the covariates, with which missing cells are filled, or a score for each cause.
 
+    To keep small counts at home, the sums may go without about `rows_left_out`, and without some columns.
+    """
+
+    rows_left_out: Count = 0
+    columns_left_out: list[Text] = []
     covariance: list[list[Number | None]] = []
     scores: dict[Text, Score] = {}
 
 
 class EventCounts(Record, frozen=True):
-    """Patients of one `group` with one `ending`, in runs of grid intervals that begin at `starts`."""
+    """Patients of one `group` with one `ending`, in runs of grid intervals that begin at `starts`.
+
+    With no runs, there were one to four.
+    """
 
     group: Text
     ending: Text | None  # None for no event.
-    starts: list[Count]
-    counts: list[Count]
+    starts: list[Count] = []
+    counts: list[Count] = []
 
 
 class Answer(Record, frozen=True):
@@ -140,6 +149,7 @@ class Newton(Record, frozen=True):
     start: list[Number] = []
     tried: list[Score] = []
     done: bool = False
+    events: Count = 0
 
 
 class CoxState(Record, frozen=True):

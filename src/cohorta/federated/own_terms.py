@@ -1,6 +1,6 @@
 """Other sites' labels and rows, as one site would have written them."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,20 +9,21 @@ import pandas as pd
 
 from cohorta.arrays import Bools, Floats
 from cohorta.federated.site import Site
-from cohorta.synthesis.columns import Field, read_fields
+from cohorta.synthesis.columns import Field
 from cohorta.synthesis.rules import parse_rules
-from cohorta.table.design import as_list
 from cohorta.table.restore import plain
+from cohorta.table.schema import category_of
 from cohorta.table.values import label_key
 
 
-def own_labels(cells: pd.Series, labels: Iterable[Any]) -> list[Any]:
+def own_labels(cells: pd.Series, labels: Sequence[Any]) -> list[Any]:
     """Each label as the column spells it or would; None if its type cannot hold it."""
     known = getattr(cells.dtype, "categories", pd.Index(cells.dropna().unique()))
-    spelling = {label_key(label, fold): plain(label) for fold in (True, False) for label in known}
+    fold_case = category_of(cells).fold_case and len(set(map(label_key, labels))) == len(labels)
+    spelling = {label_key(label, fold_case): plain(label) for label in known}
 
     def spelled(label: Any) -> Any:
-        if (found := spelling.get(label_key(label, False), spelling.get(label_key(label)))) is not None:
+        if (found := spelling.get(label_key(label, fold_case))) is not None:
             return found
         if known.dtype.kind not in "biuf":
             return label
@@ -40,7 +41,7 @@ def own_labels(cells: pd.Series, labels: Iterable[Any]) -> list[Any]:
 
 def in_own_types(site: Site, shared: pd.DataFrame) -> pd.DataFrame:
     """The site's table, then the `shared` rows (in natural form) with its types and with fresh identifiers."""
-    fields, own, theirs = read_fields(site.table, site.stated_kinds)[0], site.table.copy(), {}
+    fields, own, theirs = site.fields, site.table.copy(), {}
     values: dict[str, Floats] = {}
     for field in fields:
         if field.kind == "category":
@@ -48,11 +49,7 @@ def in_own_types(site: Site, shared: pd.DataFrame) -> pd.DataFrame:
             if field.type.dtype == "category":
                 own[field.name] = own[field.name].cat.set_categories(list(field.labels))
         elif field.learned:
-            numbers = (
-                pd.to_numeric(shared[field.name].map(label_key), errors="coerce").to_numpy(float)
-                if shared[field.name].dtype == object
-                else shared[field.name].to_numpy()
-            )
+            numbers = shared[field.name].to_numpy()
             values[field.name] = np.round(numbers) if "int" in field.type.dtype.lower() else numbers
         theirs[field.name] = field.write(values.get(field.name), range(len(shared)))
     return pd.concat([own, pd.DataFrame(theirs)[_usable(site, fields, values)]], ignore_index=True)
@@ -60,7 +57,7 @@ def in_own_types(site: Site, shared: pd.DataFrame) -> pd.DataFrame:
 
 def _with_labels(field: Field, own: pd.Series, shared: pd.Series) -> tuple[Field, Floats]:
     codes, found = pd.factorize(shared)
-    spelled = own_labels(own, found)
+    spelled = own_labels(own, list(found))
     labels = list(dict.fromkeys([*getattr(own.dtype, "categories", ()), *(x for x in spelled if x is not None)]))
     position = np.array([np.nan if label is None else labels.index(label) for label in [*spelled, None]], float)
     return replace(field, labels=tuple(labels)), position[codes]
@@ -69,6 +66,6 @@ def _with_labels(field: Field, own: pd.Series, shared: pd.Series) -> tuple[Field
 def _usable(site: Site, fields: list[Field], values: dict[str, Floats]) -> Bools:
     """Filling in a cell may have broken a rule, and an ending may be one that this site cannot write."""
     usable = np.ones(len(next(iter(values.values()))), bool)
-    for order in parse_rules(as_list(site.study.settings.get("rules")), fields)[0]:
+    for order in parse_rules(site.rules, fields)[0]:
         usable &= ~order.broken(values)
     return usable if site.study.event is None else usable & ~np.isnan(values[site.study.event])

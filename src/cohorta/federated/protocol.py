@@ -12,8 +12,9 @@ from msgspec.structs import replace
 
 from cohorta.errors import CohortaError, FitError, InputError, quoted, warn
 from cohorta.federated import messages
+from cohorta.federated.agreement import check_summary, compare
 from cohorta.federated.benefit import Benefit, judge
-from cohorta.federated.messages import Answer, Bundle, RefusedError, State, decode, digest, encode, require
+from cohorta.federated.messages import Answer, Bundle, RefusedError, State, Summary, decode, digest, encode, require
 from cohorta.federated.private import private_stand_in
 from cohorta.federated.site import Site
 from cohorta.federated.strategies import strategy_of
@@ -67,7 +68,8 @@ class Coordinator:
         private = {site: answer.epsilon for site, answer in given.items() if answer.epsilon is not None}
         if private and not state.private and self.study.model in ("CoxPH", "curves"):
             notes.append(
-                f"The figures of {quoted(private)} are of private synthetic rows. No interval counts that noise."
+                f"The figures of {quoted(private)} are of private synthetic rows, which can bias the result. No "
+                "interval counts that."
             )
         state = self.strategy.combine(given, replace(state, notes=state.notes + notes, private=state.private | private))
         history = digest(state.history.encode() + b"".join(site.encode() + encode(own) for site, own in given.items()))
@@ -105,19 +107,9 @@ class Participant:
 
     def model(self, state: State) -> Any:
         """The site's own model; None for curves."""
-        if (
-            state.agreed is not None
-            and self.study.strategy in ("fedavg", "fedprox", "stratified")
-            and self.study.model != "VAEBGM"
-        ):
-            y, known = self.site.outcome(state.agreed.follow_up), set(map(label_key, state.agreed.follow_up))
-            if rare := [
-                cause
-                for cause, count in zip(y.causes, y.event_counts, strict=True)
-                if count and label_key(cause) not in known
-            ]:
-                warn(f"No site has five events of cause {quoted(rare)}, so it counts as censoring.")
         with _naming("The study's result"):
+            if state.agreed is not None:
+                self._compare_with(state.agreed, took_part=self.site.name in state.sites)
             return self.strategy.model(self.site, state)
 
     def table(self, state: State) -> pd.DataFrame | None:
@@ -131,6 +123,18 @@ class Participant:
         return judge(
             self.site, self.strategy.kept_back(self.site), lambda held: self.strategy.model(self.site, state, held)
         )
+
+    def _compare_with(self, agreed: Summary, took_part: bool) -> None:
+        """Warn of whatever in the site's own table the agreement does not cover."""
+        check_summary(agreed, self.study)
+        if not took_part:
+            for note in compare(self.site.name, self.site.summary(small_counts=True), agreed, self.study):
+                warn(note)
+        if self.study.model in ("SAVAE", "CoxPH") and not self.study.strategy.startswith("fedsds"):
+            y, known = self.site.outcome(agreed.follow_up), set(map(label_key, agreed.follow_up))
+            causes = [cause for cause, count in zip(y.causes, y.event_counts, strict=True) if count]
+            if rare := [cause for cause in causes if label_key(cause) not in known]:
+                warn(f"No site has sent five events of cause {quoted(rare)}, so it counts as censoring.")
 
     def _content(self, state: State) -> Answer:
         name, policy = self.site.name, self.site.policy

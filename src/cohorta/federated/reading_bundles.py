@@ -44,7 +44,10 @@ def contents(answer: Answer) -> Iterator[tuple[str, Lines]]:
         terms = counted(len(score.gradient), "term")
         yield f"For cause {cause!r}, a Cox likelihood with its gradient and Hessian over {terms}.", []
     if answer.counts is not None:
-        lines = [(own.group, own.ending or "no event", " ".join(map(str, own.counts))) for own in answer.counts]
+        lines = [
+            (own.group, own.ending or "no event", " ".join(map(str, own.counts)) or "fewer than 5")
+            for own in answer.counts
+        ]
         yield "Counts of patients, by stretch of time:", [("group", "ending", "counts"), *lines]
 
 

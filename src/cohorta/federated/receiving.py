@@ -10,42 +10,37 @@ from sklearn.neighbors import NearestNeighbors
 
 from cohorta.arrays import Bools, Floats, Ints
 from cohorta.federated import shared_rows
-from cohorta.federated.cohorts import category, read_natural
-from cohorta.federated.messages import Summary, SyntheticRows
+from cohorta.federated.incoming import incoming
+from cohorta.federated.messages import SyntheticRows
+from cohorta.federated.natural import category, natural_form, read_natural
 from cohorta.federated.own_terms import in_own_types
-from cohorta.federated.site import Site, natural_form
+from cohorta.federated.site import Site
 from cohorta.federated.strategies.isolated import alone
 from cohorta.table.cohort import Cohort
 from cohorta.table.encoding import Encoding
-from cohorta.table.frames import loose_name
 from cohorta.table.schema import RARE_BELOW, Column, Schema
 
 
-def survival_model(site: Site, others: Sequence[SyntheticRows], agreed: Summary, copies: int, biased: bool) -> Any:
+def survival_model(site: Site, others: Sequence[SyntheticRows], copies: int, biased: bool) -> Any:
     """There are `copies` synthetic rows for each real one elsewhere, so the site's own count that many times too.
 
     A column that the site lacks is left out, which averages over its values given the other covariates.
     """
     study, rng = site.study, site.rng(2)
-    shared = pd.concat(shared_rows.under_names(map(shared_rows.unpack, others), site.natural), ignore_index=True)
-    shared = shared.reindex(columns=site.natural.columns)
+    shared = incoming(site, others, rng, own_rows_repeat=True)
     if biased:
-        local, own_names = alone(study, site), site.own_names
-        codes = (
-            local.latent_means(read_natural(local.schema_, t.rename(columns=own_names))) for t in (site.natural, shared)
-        )
-        shared = shared.iloc[_nearest_half(*codes)]
-    schema = _schema(site, shared, agreed)
-    own, theirs = read_natural(schema, site.natural), read_natural(schema, shared)
+        local, tables = alone(study, site), (own.rename(columns=site.own_names) for own in (site.natural, shared.table))
+        shared = shared[_nearest_half(*(local.latent_means(read_natural(local.schema_, own)) for own in tables))]
+    schema = _schema(site, shared.table)
+    own, theirs = read_natural(schema, site.natural), read_natural(schema, shared.table)
     theirs[_gaps_like(own, theirs, rng)] = np.nan
 
     repeated = np.tile(np.arange(len(site)), copies)
-    table = pd.concat([site.natural.iloc[repeated], shared], ignore_index=True)
+    table = pd.concat([site.natural.iloc[repeated], shared.table], ignore_index=True)
     matrix = np.concatenate([own[repeated], theirs])
-    patients = np.append(site.patients[repeated], site.patient_count + np.arange(len(shared)))
-    usable = [index for index, cells in enumerate(matrix.T) if not np.isnan(cells).all()]
-    columns = (replace(schema.used[i], missing=int(np.isnan(matrix[:, i]).sum())) for i in usable)
-    cohort = Cohort(table, site.outcome(agreed.follow_up, table), site.schema_of(columns), matrix[:, usable], patients)
+    patients = pd.factorize(np.append(site.patients[repeated], shared.patients))[0]
+    columns = (replace(c, missing=int(gaps)) for c, gaps in zip(schema.used, np.isnan(matrix).sum(axis=0), strict=True))
+    cohort = Cohort(table, site.outcome((), table), site.schema_of(columns), matrix, patients)
 
     # An epoch now passes over each patient several times, and the penalties should fade by real rows.
     model = study.estimator()
@@ -62,41 +57,35 @@ def generator(site: Site, others: Sequence[SyntheticRows], biased: bool) -> Any:
     """One synthetic row stands for each real one elsewhere. The generator gives the site's own columns and types."""
     study, own = site.study, site.natural
     chosen = [shared_rows.first_rows(rows, rows.real_rows * (1 + biased)) for rows in others]
-    tables = shared_rows.under_names(map(shared_rows.unpack, chosen), own)
-    shared = pd.concat(tables, ignore_index=True).reindex(columns=own.columns)
+    arrived = incoming(site, chosen, site.rng(2), own_rows_repeat=False)
     # A cell is unknown if its sender lacks the column, or if it is empty where this site's never are.
-    lacked = np.concatenate([np.tile(~own.columns.isin(table.columns), (len(table), 1)) for table in tables])
-    unknown = lacked | (shared.isna() & own.notna().all()).to_numpy()
-    donors = shared[:0]
+    shared, donors = arrived.table, arrived.table[:0]
+    unknown = arrived.lacked | (shared.isna() & own.notna().all()).to_numpy()
     if unknown.all(axis=0).any():
         donors = natural_form(alone(study, site).sample(max(len(site), 1000), random_state=study.seed), site.kinds)
 
-    schema = Schema(tuple(_column(site, name, pd.concat([own[name], shared[name]]), {}) for name in site.covariates))
+    schema = _schema(site, shared)
     matrices = [read_natural(schema, table) for table in (own, shared, donors)]
-    usable = ~np.isnan(np.concatenate(matrices)).all(axis=0)
-    schema = Schema(tuple(column for column, ok in zip(schema.columns, usable, strict=True) if ok))
-    encoding = Encoding.learn(schema, np.concatenate(matrices)[:, usable], "rank", missing_flags=False)
-    own_place, *places = (encoding.apply(matrix[:, usable], max(encoding.width, 1)) for matrix in matrices)
+    encoding = Encoding.learn(schema, np.concatenate(matrices), "rank", missing_flags=False)
+    own_place, *places = (encoding.apply(matrix, max(encoding.width, 1)) for matrix in matrices)
     shared = _filled(shared, unknown, donors, np.concatenate(places))
     if biased:
         shared = shared.iloc[_nearest_half(own_place, places[0])]
-    table = in_own_types(site, shared)
-    return study.estimator(kinds=site.stated_kinds).fit(table, time=study.time, event=study.event)
+    return site.generator().fit(in_own_types(site, shared), time=study.time, event=study.event)
 
 
-def _schema(site: Site, shared: pd.DataFrame, agreed: Summary) -> Schema:
-    kinds = {loose_name(column.name): column.kind for column in agreed.columns}
-    return Schema(tuple(_column(site, name, shared[name], kinds) for name in site.covariates))
-
-
-def _column(site: Site, name: str, shared: pd.Series, agreed_kinds: dict[str, Any]) -> Column:
-    """A category knows the shared labels, and those of its own that the site would have let a generator keep."""
-    if "category" not in (site.kinds[name], agreed_kinds.get(loose_name(name))):
-        return Column(name, "date" if site.kinds[name] == "date" else "number")
-    own = site.natural[name]
-    common = own[pd.Series(site.patients).groupby(own).transform("nunique") >= RARE_BELOW]
-    labels = pd.concat([common, shared]).dropna()
-    return replace(category(labels), name=name)
+def _schema(site: Site, shared: pd.DataFrame) -> Schema:
+    """A category knows the shared labels, and those of its own that five patients hold."""
+    columns = []
+    for name in site.covariates:
+        if site.kinds[name] == "category":
+            own = site.natural[name]
+            common = own[pd.Series(site.patients).groupby(own).transform("nunique") >= RARE_BELOW]
+            if len(labels := pd.concat([common, shared[name]]).dropna()):
+                columns.append(category(labels))
+        elif site.natural[name].notna().any():
+            columns.append(Column(name, "date" if site.kinds[name] == "date" else "number"))
+    return Schema(tuple(columns))
 
 
 def _nearest_half(own: Floats, candidates: Floats) -> Ints:

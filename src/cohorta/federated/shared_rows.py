@@ -1,13 +1,13 @@
 """Synthetic rows on their way between sites: out of a generator, and into another site's terms."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
 from cohorta.federated.messages import SharedColumn, SyntheticRows, require
-from cohorta.federated.site import as_labels
+from cohorta.federated.natural import as_labels
 from cohorta.table.frames import loose_name
 
 MAX_ROWS = 20_000
@@ -58,14 +58,3 @@ def check_rows(rows: SyntheticRows, outcome: list[str]) -> None:
         require(kinds == ["number", "category"], "it lacks the outcome")
         time, event = (unpack(rows)[name] for name in outcome)
         require((time >= 0).all() and event.notna().all(), "an outcome is empty or negative")
-
-
-def under_names(tables: Iterable[pd.DataFrame], names: Iterable[str]) -> list[pd.DataFrame]:
-    """Each table's columns among `names`, spelled that way."""
-    spelling = {loose_name(name): name for name in names}
-    return [
-        table[[name for name in table if loose_name(name) in spelling]].rename(
-            columns=lambda n: spelling[loose_name(n)]
-        )
-        for table in tables
-    ]

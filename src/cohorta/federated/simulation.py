@@ -17,7 +17,7 @@ from cohorta.federated.study import STRATEGIES, Policy, Study
 from cohorta.metrics.brier import integrated_brier_score
 from cohorta.metrics.c_index import concordance
 from cohorta.survival.out_of_fold import Scoring
-from cohorta.table.frames import as_frame
+from cohorta.table.frames import as_frame, find_columns
 from cohorta.table.values import label_key
 
 
@@ -44,6 +44,7 @@ def simulate_federation(
         raise InputError("A simulation compares SAVAE, VAEBGM or CoxPH, without delayed entry.")
     table, rng = as_frame(table), np.random.default_rng(random_state)
     whole = Site("all", table, replace(study, exclude=[]), Policy())
+    find_columns(table, study.exclude + study.categorical)
     if scenario is not None and whole.patient_count < len(whole):
         raise InputError("The scenarios need one row for each patient. Split by a column with `site=`.")
     if scenario is None:

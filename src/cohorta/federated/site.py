@@ -1,7 +1,7 @@
 """One site's real rows, read under the study's names. Nothing here sends anything."""
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -10,18 +10,22 @@ import numpy as np
 import pandas as pd
 
 from cohorta.arrays import Bools, Ints
-from cohorta.errors import InputError, quoted
+from cohorta.errors import InputError, quoted, warn
 from cohorta.federated.messages import Summary
+from cohorta.federated.natural import natural_form, read_outcome
 from cohorta.federated.study import Policy, Study
 from cohorta.federated.summaries import summarise
 from cohorta.synthesis.columns import KINDS, read_fields, stated_kinds
+from cohorta.synthesis.rules import parse_rules
 from cohorta.table.choices import renamed
 from cohorta.table.cohort import deal_folds
+from cohorta.table.design import as_list
 from cohorta.table.events import MAX_CAUSES
 from cohorta.table.frames import as_frame, find_columns, loose_name
-from cohorta.table.outcome import Outcome, as_outcome, outcome
+from cohorta.table.identifiers import patient_column, without_columns
+from cohorta.table.outcome import Outcome, outcome
 from cohorta.table.schema import Column, Schema, missing_codes
-from cohorta.table.values import clean_text, day_comes_first, interpret, is_text, label_key
+from cohorta.table.values import clean_text, day_comes_first, is_text, label_key
 
 FOLDS = 5
 
@@ -31,12 +35,21 @@ class Site:
 
     Attributes:
         kinds: each column's kind. Only numbers, dates and categories are ever used.
+        hidden: identifiers that are excluded, and stay only to tell which rows are one patient's.
+        unmatched: columns that the study excludes or calls categorical, and that the site does not have.
         own_names: for a column whose name was changed, the site's own.
     """
 
     def __init__(self, name: str, table: Any, study: Study, policy: Policy) -> None:
         self.name, self.study, self.policy = name, study, policy
-        self.table, self.own_names = _under_study_names(as_frame(table).reset_index(drop=True), study, policy)
+        table, self.own_names = _under_study_names(as_frame(table).reset_index(drop=True), study, policy)
+        self.unmatched = [name for name in (*study.exclude, *study.categorical) if not _among(table, [name])]
+        own = [self.own_names.get(column, column) for column in table]
+        excluded = find_columns(own, policy.exclude)
+        left_out = [name for name, mine in zip(table, own, strict=True) if mine in excluded or not study.uses(name)]
+        if needed := [name for name in left_out if name in study.required]:
+            raise InputError(f"The study needs column {quoted(needed)}, which is excluded.")
+        self.table, self.hidden = without_columns(table, left_out)
         if len(set(map(loose_name, self.table))) < self.table.shape[1]:
             raise InputError("Two columns have names that differ only in case or spacing. Rename or exclude one.")
 
@@ -48,8 +61,11 @@ class Site:
         if study.model != "VAEBGM":
             self._check_outcome()
             stated |= dict.fromkeys(filter(None, [study.time, study.entry]), "number")
-        fields, _, self.patients = read_fields(self.table, stated)
-        self.kinds = {field.name: field.kind for field in fields}
+        self.fields, _, self.patients = read_fields(self.table, stated | dict.fromkeys(self.hidden, "identifier"))
+        self.kinds = {field.name: field.kind for field in self.fields}
+        self.rules = [rule for rule in as_list(study.settings.get("rules")) if self._can_follow(rule)]
+        if study.model == "curves" and self.patient_count < len(self):
+            raise InputError(f"Curves need one row for each patient. {self.why_grouped}")
 
     def __len__(self) -> int:
         return len(self.table)
@@ -58,16 +74,24 @@ class Site:
         """Some of the rows, read as before."""
         if rows.all():
             return self
-        part = self.holding(self.table[rows])
-        part.patients = pd.factorize(self.patients[rows])[0]
+        part = copy.copy(self)
+        vars(part).pop("natural", None)
+        part.table, part.patients = self.table[rows].reset_index(drop=True), pd.factorize(self.patients[rows])[0]
         return part
 
-    def holding(self, table: pd.DataFrame) -> "Site":
-        """This site with other rows, one for each patient."""
-        other = copy.copy(self)
-        vars(other).pop("natural", None)
-        other.table, other.patients = table.reset_index(drop=True), np.arange(len(table))
-        return other
+    @property
+    def unused(self) -> list[str]:
+        """The identifiers, free text and empty columns that nobody has excluded."""
+        return [name for name in self.table if name not in self.natural and name not in self.hidden]
+
+    @property
+    def why_grouped(self) -> str:
+        name = patient_column(self.table, [name for name, kind in self.kinds.items() if kind == "identifier"])
+        return f"Column {name!r} reads as an identifier that repeats; if it holds labels, name it in `categorical=`."
+
+    def generator(self) -> Any:
+        """The study's generator, unfitted, for this site's columns."""
+        return self.study.estimator(kinds=self.stated_kinds, rules=self.rules or None, exclude=self.hidden or None)
 
     @property
     def patient_count(self) -> int:
@@ -97,12 +121,10 @@ class Site:
         )
         return deal_folds(ending, self.patients, FOLDS, self.rng(0))
 
-    def summary(self, columns: Iterable[str] | None = None) -> Summary:
-        """Of the outcome and `columns`, or all that are used."""
-        study = self.study
-        table = self.natural if columns is None else self.natural[[*study.outcome_columns, *columns]]
-        table = table.drop(columns=study.outcome_columns[2:])
-        return summarise(table, self.kinds, self.patients, study.outcome_columns[:2], self.policy.small_counts)
+    def summary(self, small_counts: bool = False) -> Summary:
+        """With `small_counts` that its policy does not allow, it is for the site's own eyes."""
+        table, outcome = self.natural.drop(columns=self.study.outcome_columns[2:]), self.study.outcome_columns[:2]
+        return summarise(table, self.kinds, self.patients, outcome, small_counts or self.policy.small_counts)
 
     def outcome(self, endings: Iterable[str] = (), table: pd.DataFrame | None = None) -> Outcome:
         """The site's outcome, or that of a `table` in natural form. Other sites' `endings` count among the causes."""
@@ -121,6 +143,14 @@ class Site:
 
         return Schema(tuple(map(own, columns)))
 
+    def _can_follow(self, rule: Any) -> bool:
+        try:
+            parse_rules([rule], self.fields)
+        except InputError as error:
+            warn(f"Site {self.name!r} goes without the rule {rule!r}. {error}")
+            return False
+        return True
+
     def _check_outcome(self) -> None:
         """A gap in the codes may be a cause that this site lacks, so that is judged once the others are known."""
         labels = {label_key(label) for label in clean_text(self.table[self.study.event]).dropna().unique()}
@@ -135,10 +165,9 @@ class Site:
 
 
 def _under_study_names(table: pd.DataFrame, study: Study, policy: Policy) -> tuple[pd.DataFrame, dict[str, str]]:
-    """The table without what is excluded and with its follow-up as a length of time, and the names it had."""
-    table = table.drop(columns=find_columns(table, policy.exclude))
+    """The table with its follow-up as a length of time, and the names that it had."""
     own = as_frame(renamed(table, dict(zip(find_columns(table, policy.rename), policy.rename.values(), strict=True))))
-    required = [*study.outcome_columns, *filter(None, [study.by, study.start])]
+    required = study.required
     own = renamed(own, dict(zip(find_columns(own, required), required, strict=True)))
     names = {new: old for old, new in zip(table, own, strict=True) if new != old}
     if study.start is not None:
@@ -148,41 +177,10 @@ def _under_study_names(table: pd.DataFrame, study: Study, policy: Policy) -> tup
         )
         own = own.drop(columns=study.start).assign(**{str(study.time): days["time"]})
         own = own if study.entry is None else own.assign(**{study.entry: days.get("entry", 0.0)})
-    return own.drop(columns=[name for name in _among(own, study.exclude) if name not in required]), names
+    return own, names
 
 
 def _among(table: pd.DataFrame, names: Iterable[str]) -> list[str]:
     """A site need not have every column that the study names."""
     keys = set(map(loose_name, names))
     return [name for name in table if loose_name(name) in keys]
-
-
-def read_outcome(study: Study, table: pd.DataFrame, endings: Iterable[str] = ()) -> Outcome:
-    """The `endings`, and those that the study names, are read as if the table had them too."""
-    labels = [*endings, *(label for label in study.censored if label_key(label) != "none"), *study.causes]
-    times = [name for name in (study.time, study.entry) if name in table]
-    frame = interpret(table[times]).assign(**{str(study.event): as_labels(table[study.event])})
-    copies = frame.iloc[[frame[times[0]].notna().argmax()] * len(labels)]
-    frame = pd.concat([frame, copies.assign(**{str(study.event): labels})], ignore_index=True) if labels else frame
-    entry = study.entry if study.entry in times else None
-    y = outcome(frame, str(study.time), study.event, study.censored or None, causes=study.causes or None, entry=entry)
-    return as_outcome(y)[: len(table)]
-
-
-def natural_form(table: pd.DataFrame, kinds: Mapping[str, str]) -> pd.DataFrame:
-    """The used columns: numbers as floats in their own unit, dates as days since 1970, and labels as text."""
-    typed = interpret(table, [name for name in table if kinds[name] in ("number", "date")])
-    columns = {
-        name: as_labels(table[name])
-        if kind == "category"
-        else Column(name, "date" if kind == "date" else "number").read(typed[name], report=False)
-        for name, kind in kinds.items()
-        if kind in ("number", "date", "category") and name in table
-    }
-    return pd.DataFrame(columns, table.index)
-
-
-def as_labels(cells: pd.Series) -> pd.Series:
-    text = clean_text(cells)
-    text = text.str.removesuffix(".0") if getattr(cells.dtype, "categories", cells).dtype.kind == "f" else text
-    return text.astype(object).where(text.notna(), None)

@@ -9,6 +9,7 @@ from msgspec import Meta
 import cohorta
 from cohorta.errors import InputError, quoted
 from cohorta.federated.messages import Kind, digest
+from cohorta.table.frames import loose_name
 
 if TYPE_CHECKING:
     from cohorta.estimator import Estimator
@@ -78,6 +79,16 @@ class Study(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     @property
     def outcome_columns(self) -> list[str]:
         return [name for name in (self.time, self.event, self.entry) if name is not None]
+
+    @property
+    def required(self) -> list[str]:
+        """The columns that every site must have."""
+        return [*self.outcome_columns, *filter(None, [self.by, self.start])]
+
+    def uses(self, column: str) -> bool:
+        if self.model == "curves":
+            return loose_name(column) in map(loose_name, self.required)
+        return loose_name(column) not in map(loose_name, self.exclude)
 
     def estimator(self, **changes: Any) -> Any:
         """The study's model, unfitted and checked."""

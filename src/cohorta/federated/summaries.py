@@ -8,8 +8,9 @@ import pandas as pd
 
 from cohorta.arrays import Floats, Ints
 from cohorta.federated.messages import Cell, ColumnKind, ColumnSummary, Summary
+from cohorta.federated.natural import category
 from cohorta.synthesis.codec import CLOCK_STEPS, STEPS, Codec, holders
-from cohorta.table.schema import RARE_BELOW, category_of
+from cohorta.table.schema import RARE_BELOW
 
 _MAX_STAND_IN_ROWS = 20_000
 _MAX_STAND_IN_CELLS = 4_000_000
@@ -33,12 +34,12 @@ def summarise(
             [] if kinds[name] == "category" else cells_of(table[name].to_numpy(), patients, kinds[name], small_counts)
         )
         if labels or cells:
-            kind, missing = cast(ColumnKind, kinds[name]), rounded(table[name].isna().sum())
+            kind, missing = cast(ColumnKind, kinds[name]), RARE_BELOW * -(-int(table[name].isna().sum()) // RARE_BELOW)
             columns.append(ColumnSummary(name=name, kind=kind, missing=missing, labels=labels, cells=cells))
     follow_up = {}
     if outcome:
         time, ending = table[outcome[0]].to_numpy(), table[outcome[1]]
-        codes = (column := category_of(ending, pool=False)).read(ending, report=False)
+        codes = (column := category(ending, pool=False)).read(ending, report=False)
         by_label = {label: codes == code for code, label in enumerate(column.levels)}
         follow_up = {
             label: cells_of(time[own], patients[own], "number", small_counts) for label, own in by_label.items()
@@ -56,7 +57,7 @@ def cells_of(values: Floats, patients: Ints, kind: str, small_counts: bool = Fal
 
 
 def _labels(cells: pd.Series, patients: Ints, small_counts: bool) -> dict[str, int]:
-    column, present = category_of(cells, pool=False), cells.notna().to_numpy()
+    column, present = category(cells, pool=False), cells.notna().to_numpy()
     codes = column.read(cells, report=False)[present].astype(int)
     shown = np.flatnonzero(holders(codes, patients[present]) >= (1 if small_counts else RARE_BELOW))
     rows = np.bincount(codes)

@@ -92,7 +92,8 @@ def plan_variables(
         placed.update(joined.get(name, [name]))
         field, anchor = by_name[name], anchors.get(name)
         if name in joined:
-            variables.append(_combination(joined[name], values, patients))
+            rare = [(values[own] == UNKNOWN) & (by_name[own].kind == "category") for own in joined[name]]
+            variables.append(_combination(joined[name], values, patients, np.any(rare, axis=0)))
             return
         if isinstance(anchor, str):
             place(anchor)
@@ -126,10 +127,11 @@ def row_keys(rows: Floats) -> np.ndarray:
     ).to_numpy()
 
 
-def _combination(columns: tuple[str, ...], values: Values, patients: Ints) -> Variable:
+def _combination(columns: tuple[str, ...], values: Values, patients: Ints, hidden: Bools) -> Variable:
+    """`hidden` marks the rows with a label that may not be shown."""
     rows = np.column_stack([values[name] for name in columns])
     _, first, position = np.unique(row_keys(rows), return_index=True, return_inverse=True)
-    shown = holders(position, patients) >= RARE_BELOW
+    shown = (holders(position, patients) >= RARE_BELOW) & ~hidden[first]
     if not shown.any():
         raise InputError(f"No combination of {' + '.join(columns)} is held by {RARE_BELOW} or more patients.")
     codes = np.where(shown, np.cumsum(shown) - 1, UNKNOWN)[position]

@@ -10,7 +10,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from cohorta import store
 from cohorta.arrays import Bools, Floats
@@ -41,33 +40,32 @@ class Order:
 def parse_rules(rules: Sequence[RuleText], fields: Sequence[Field]) -> tuple[list[Order], list[tuple[str, ...]]]:
     """From orders such as 'admitted <= discharged' or 'age >= 18', and combinations: 'city + zip', or a list."""
     learned = {field.name: field for field in fields if field.learned}
-    names = pd.DataFrame(columns=list(learned))
     orders, combinations = [], []
     for rule in rules:
         sides = re.split(r"\s*(<=|>=|<|>)\s*", rule.strip()) if isinstance(rule, str) else []
         if len(sides) == 3:
-            orders.append(_order(str(rule), sides, learned, names))
+            orders.append(_order(str(rule), sides, learned))
             continue
         columns = [part.strip() for part in rule.split("+")] if isinstance(rule, str) else list(rule)
         if len(sides) > 3 or len(set(columns)) < 2:
             raise InputError(f"The rule {rule!r} is neither an order, as 'a <= b', nor a combination, as 'a + b'.")
-        combinations.append(tuple(find_columns(names, columns, "The learned columns include")))
+        combinations.append(tuple(find_columns(learned, columns, "The learned columns include")))
     joined = [name for combination in combinations for name in combination]
     if len(set(joined)) < len(joined):
         raise InputError("A column can be in only one fixed combination. Join the combinations into one.")
     return orders, combinations
 
 
-def _order(text: str, sides: list[str], fields: dict[str, Field], names: pd.DataFrame) -> Order:
+def _order(text: str, sides: list[str], fields: dict[str, Field]) -> Order:
     left, sign, right = sides
     if re.match(r"[-+.]?\d", left) and left not in fields:
         left, sign, right = right, sign.translate(str.maketrans("<>", "><")), left
-    field = fields[find_column(names, left, "The learned columns include")]
+    field = fields[find_column(fields, left, "The learned columns include")]
     other: str | float
     if re.match(r"[-+.]?\d", right) and right not in fields:
         other, kind = field.read(right), field.kind
     else:
-        other = find_column(names, right, "The learned columns include")
+        other = find_column(fields, right, "The learned columns include")
         kind = fields[other].kind
     if field.kind != kind or kind == "category" or other == field.name:
         raise InputError(f"The rule {text!r} must compare two different columns of numbers, or two of dates.")

@@ -11,7 +11,7 @@ from cohorta.arrays import Floats, Ints
 from cohorta.errors import InputError, counted
 from cohorta.neural.binned import BinnedRows
 from cohorta.synthesis import privacy
-from cohorta.synthesis.codec import CLOCK_STEPS, STEPS, Codec
+from cohorta.synthesis.codec import CLOCK_STEPS, STEPS, UNKNOWN, Codec
 from cohorta.synthesis.columns import Field, read_fields
 from cohorta.synthesis.layout import CodecLearner, Variable, plan_variables
 from cohorta.synthesis.outcomes import OutcomeModel, count_pairs
@@ -20,6 +20,8 @@ from cohorta.table.events import MAX_CAUSES
 from cohorta.table.frames import find_column
 from cohorta.table.identifiers import is_identifier, patient_column
 from cohorta.table.schema import RARE_BELOW
+from cohorta.table.spelling import spelled_as_date
+from cohorta.table.values import clean_text
 
 MIN_PATIENTS = 2 * RARE_BELOW
 MAX_COLUMNS = 5000
@@ -74,6 +76,12 @@ class Source:
             n for n, cells in raw.items() if (kinds[n] == "identifier" if n in kinds else is_identifier(cells))
         ]
         kinds = {name: kinds.get(name) or privacy.public_kind(cells) for name, cells in raw.items()}
+        if dated := [
+            n
+            for n, kind in kinds.items()
+            if n in identifiers and kind == "category" and spelled_as_date(clean_text(raw[n])).any()
+        ]:
+            raise InputError(f"With `epsilon=`, a column's type must say what it is. Give {dated[0]!r} the kind date.")
         if repeating := patient_column(raw, identifiers):
             raise InputError(
                 f"The identifier {repeating!r} repeats, and epsilon would then protect a row but not a "
@@ -121,9 +129,11 @@ class Source:
         source = cls(fields, values, patients, orders, variables, matrix, None)
         if outcome:
             source = replace(source, outcome=source._outcome(outcome[0], outcome[1], learn, budget))
-        blank = [v.columns[0] for v in variables if v.anchor is None and not v.codec.value_tokens]
-        why = "left empty: too few patients" + (" for this epsilon, unless it is declared public" if budget else "")
-        return replace(source, fields=[replace(field, note=why) if field.name in blank else field for field in fields])
+        notes = {
+            v.columns[0]: _loss(v, cells, budget is not None) for v, cells in zip(variables, matrix.T, strict=False)
+        }
+        noted = [replace(f, note="; ".join(filter(None, (f.note, notes.get(f.name))))) for f in fields]
+        return replace(source, fields=noted)
 
     @property
     def codecs(self) -> tuple[Codec, ...]:
@@ -147,3 +157,22 @@ class Source:
         if budget is not None:
             counts = np.maximum(budget.noisy(counts), budget.sigma / 4)
         return replace(model, counts=counts), rows
+
+
+def _loss(variable: Variable, cells: Floats, private: bool) -> str:
+    """What the rule of five takes from a variable that its owner would miss."""
+    codec = variable.codec
+    if variable.anchor is not None:
+        return ""
+    if not codec.value_tokens:
+        return "left empty: too few patients" + (" for this epsilon, unless it is declared public" if private else "")
+    if private:
+        return ""
+    if (share := np.mean(cells == UNKNOWN)) >= 0.01 and not codec.ordered:
+        what = (
+            "rare labels" if variable.combinations is None else f"rare combinations of {' + '.join(variable.columns)}"
+        )
+        return f"the {share:.0%} of rows with {what} go to the others, which shifts their shares"
+    if codec.ordered and codec.span[0] == codec.span[1] and np.nanmin(cells) < np.nanmax(cells):
+        return f"made constant: fewer than {RARE_BELOW} patients have another value"
+    return ""

@@ -26,6 +26,7 @@ from cohorta.synthesis.scarce import Method
 from cohorta.synthesis.source import MAX_COLUMNS, Source
 from cohorta.table.design import as_list
 from cohorta.table.frames import as_frame, find_columns
+from cohorta.table.identifiers import without_columns
 
 _SCARCE_ROWS = 500
 _BY_COLUMN = settings.Rule("a dict by column, or None", lambda value: isinstance(value, Mapping | None))
@@ -48,6 +49,8 @@ class VAEBGM(Estimator):
     history_: pd.DataFrame
     privacy_: dict[str, float] | None
 
+    exclude: Sequence[str] | None = None
+
     # Neither is saved. The first would be a record of the real rows.
     _distinctive: np.ndarray | None = None
     _rng: np.random.Generator | None = None
@@ -57,6 +60,7 @@ class VAEBGM(Estimator):
         "event": settings.NAME,
         "rules": settings.NAMES,
         "kinds": _BY_COLUMN,
+        "exclude": settings.NAMES,
         "public": _BY_COLUMN,
         "epsilon": settings.number("a number from 0.01 to 50", lambda value: 0.01 <= value <= 50)
         | settings.one_of(None),
@@ -76,6 +80,7 @@ class VAEBGM(Estimator):
         event: str | None = None,
         rules: Sequence[RuleText] | None = None,
         kinds: Mapping[str, str] | None = None,
+        exclude: Sequence[str] | None = None,
         epsilon: float | None = None,
         delta: float = 1e-6,
         public: Mapping[str, Any] | None = None,
@@ -115,12 +120,14 @@ class VAEBGM(Estimator):
         """Learn from a raw table. `time` and `event`, here or in the constructor, name its outcome if it has one."""
         self._check_settings()
         table = as_frame(table).reset_index(drop=True)
+        table, hidden = without_columns(table, find_columns(table, as_list(self.exclude)))
         if table.shape[1] > MAX_COLUMNS:
             raise InputError(f"The table has {table.shape[1]:,} columns; the limit for synthesis is {MAX_COLUMNS:,}.")
         outcome = find_columns(table, as_list(time or self.time) + as_list(event or self.event))
         if len(set(outcome)) == 1:
             raise InputError("An outcome needs two different columns, in `time=` and `event=`.")
         reading = (table, dict.fromkeys(outcome[1:], "category") | stated_kinds(table, self.kinds), as_list(self.rules))
+        reading[1].update(dict.fromkeys(hidden, "identifier"))
         rng = np.random.default_rng(self.random_state)
         if self.epsilon is None:
             if self.public:
@@ -137,6 +144,7 @@ class VAEBGM(Estimator):
             )
             self._fit_privately(source, budget, rng)
         self._rng = None
+        self.sampler_ = replace(self.sampler_, fields=tuple(f for f in self.sampler_.fields if f.name not in hidden))
         if changed := [f"{field.name!r} ({field.kind}): {field.note}" for field in self.sampler_.fields if field.note]:
             warn(f"In the synthetic table: {'. '.join(changed)}.")
         self.patients_repeat_ = bool(source.patients.max() + 1 < len(table))

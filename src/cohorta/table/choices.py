@@ -148,8 +148,8 @@ def stated(column: pd.Series, choice: str) -> Any:
 def renamed(table: pd.DataFrame, names: Mapping[str, str]) -> pd.DataFrame:
     """With other column names, to which the choices then apply."""
     table = table.rename(columns=names)
-    for key in [key for key, own in table.attrs.items() if isinstance(own, ByColumn)]:
-        table.attrs[key] = ByColumn({names.get(name, name): value for name, value in table.attrs[key].items()})
+    for key in [key for key, own in table.attrs.items() if isinstance(own, _ByColumn)]:
+        table.attrs[key] = _ByColumn({names.get(name, name): value for name, value in table.attrs[key].items()})
     return table
 
 

@@ -1,6 +1,7 @@
 """Finding the columns that name a patient rather than describe one."""
 
 import re
+from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
@@ -140,3 +141,12 @@ def column_that_fixes(table: pd.DataFrame, time: Floats) -> str | None:
         if fixes and not abs(cells.rank().reset_index(drop=True).corr(pd.Series(rank), "spearman")) > 0.9:
             return str(name)
     return None
+
+
+def without_columns(table: pd.DataFrame, names: Collection[str]) -> tuple[pd.DataFrame, list[str]]:
+    """The table without those columns, apart from any identifiers among them, which are named in the list.
+
+    An identifier is never learned from, and it alone tells which rows are one patient's.
+    """
+    kept = [name for name in names if is_identifier(table[name], by_name_only=True)]
+    return table.drop(columns=[name for name in names if name not in kept]), kept

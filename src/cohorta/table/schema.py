@@ -25,6 +25,8 @@ OTHER = "(other)"
 MANY_LEVELS = 20
 MAX_LEVELS = 100
 RARE_BELOW = 5
+# Such as Aa, but not a Roman numeral in title case.
+_HETEROZYGOUS = re.compile("|".join(letter + letter.lower() for letter in "ABCDEFGHJKLMNOPQRSTUVWYZ"))
 
 
 @store.register
@@ -144,7 +146,9 @@ def _days(cells: pd.Series, dayfirst: bool | None) -> Floats:
     if dates.dtype.kind != "M" and dates.notna().any():
         raise InputError(f"Column {cells.name!r} held dates in training, but here it has other values.")
     dates = pd.to_datetime(dates).dt.tz_localize(None)  # The clock on the wall, in whichever zone.
-    return ((dates - pd.Timestamp(0)) / pd.Timedelta(days=1)).to_numpy(dtype=float, na_value=np.nan)
+    return ((dates - pd.Timestamp("1970-01-01").as_unit("s")) / np.timedelta64(1, "D")).to_numpy(
+        dtype=float, na_value=np.nan
+    )
 
 
 def infer_column(cells: pd.Series) -> Column:
@@ -184,6 +188,9 @@ def category_of(cells: pd.Series, pool: bool = True) -> Column:
     counts = values.clean_text(cells).value_counts().sort_index().sort_values(ascending=False, kind="stable")
     # Genotypes AA, Aa and aa differ only in case, and merging them would leave nothing.
     fold_case = len({values.label_key(label) for label in counts.index}) > 1 or len(counts) == 1
+    fold_case &= not any(
+        _HETEROZYGOUS.fullmatch(x) and {x.upper(), x.lower()} & set(counts.index) for x in counts.index
+    )
     if isinstance(cells.dtype, pd.CategoricalDtype):  # Its owner has declared the labels to be different.
         fold_case = len({values.label_key(label) for label in counts.index}) == len(counts)
     numeric = getattr(cells.dtype, "categories", cells).dtype.kind in "iuf"

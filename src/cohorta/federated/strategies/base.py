@@ -84,7 +84,7 @@ class AgreeingStrategy(Strategy):
     def _combine(self, answers: Mapping[str, Answer], state: State) -> State: ...
 
     def answer(self, site: Site, state: State) -> Answer:
-        return Answer(summary=self._summary(site)) if state.agreed is None else self._answer(site, state)
+        return Answer(summary=site.summary()) if state.agreed is None else self._answer(site, state)
 
     def check(self, answer: Answer, state: State) -> None:
         wanted = self.sends[state.agreed is not None]
@@ -107,9 +107,6 @@ class AgreeingStrategy(Strategy):
             check_summary(state.agreed, self.study)
             self._agreed = Agreed(self.study, state.agreed)
         return self._agreed
-
-    def _summary(self, site: Site) -> Summary:
-        return site.summary()
 
 
 def with_agreement(state: State, summaries: Mapping[str, Summary], study: Study) -> State:

@@ -9,7 +9,7 @@ import pandas as pd
 from msgspec.structs import replace
 
 from cohorta.arrays import Bools, Floats
-from cohorta.errors import FitError, InputError, counted, quiet, quoted
+from cohorta.errors import FitError, InputError, counted, quoted
 from cohorta.federated.messages import Answer, CoxState, CoxSums, Newton, Score, State, require
 from cohorta.federated.site import Site
 from cohorta.federated.strategies import cox_search, cox_sums
@@ -23,6 +23,7 @@ from cohorta.survival.regression import Estimate
 from cohorta.table.cohort import Cohort
 from cohorta.table.design import MAX_RELATED, Design, independent_terms
 from cohorta.table.outcome import cause_number
+from cohorta.table.schema import RARE_BELOW
 from cohorta.table.values import label_key
 
 _MAX_TERMS = 500
@@ -75,16 +76,17 @@ class StratifiedCox(AgreeingStrategy):
         return state if len(design.base_mean) <= MAX_RELATED else self._with_searches(state)
 
     def _answer(self, site: Site, state: State) -> Answer:
-        if state.round == 2:
-            cohort = self._summed_rows(site, state)
-        else:
-            with quiet():
-                cohort = self._summed_rows(site, state)
+        summed = self._summed(site, state)
         if not _causes(state):
-            base = self._design(state).base(cohort.matrix)
+            base = self._design(state).base(summed.cohort.matrix)
             return Answer(sums=CoxSums(covariance=cox_sums.own_covariance(base, site.policy.min_patients)))
         asked = [label for label, own in _causes(state).items() if not own.done]
-        return Answer(sums=CoxSums(scores={label: self._own(site, cohort, state, label) for label in asked}))
+        sums = CoxSums(
+            rows_left_out=RARE_BELOW * -(-summed.rows_left_out // RARE_BELOW),
+            columns_left_out=list(summed.columns_left_out),
+            scores={label: self._own(site, summed.cohort, state, label) for label in asked},
+        )
+        return Answer(sums=sums)
 
     def _check(self, answer: Answer, state: State) -> None:
         sums, design, causes = answer.sums or CoxSums(), self._design(state), _causes(state)
@@ -110,10 +112,13 @@ class StratifiedCox(AgreeingStrategy):
             return self._with_searches(replace(state, cox=replace(cox, covariance=covariance.tolist())))
         totals = {label: cox_sums.total([own.scores[label] for own in sent]) for label in sent[0].scores}
         if cox.kept is None:
-            state, totals = self._without_collinear(state, totals)
+            notes = [note for site, own in zip(answers, sent, strict=True) for note in _gaps(site, own)]
+            state, totals = self._without_collinear(replace(state, notes=state.notes + notes), totals)
         # With a site lost the likelihood is another one, so each search starts again from where it stands.
         causes = {label: cox_search.begin(own.coef) if lost else own for label, own in _causes(state).items()}
-        causes |= {label: cox_search.step(causes[label], own, self._ridge(state)) for label, own in totals.items()}
+        for label, total in totals.items():
+            events = min(sum(own.scores[label].events for own in sent), 10**9)
+            causes[label] = replace(cox_search.step(causes[label], total, self._ridge(state)), events=events)
         finished = all(own.done for own in causes.values())
         if not finished and state.round >= self.most_rounds:
             raise FitError(
@@ -135,7 +140,7 @@ class StratifiedCox(AgreeingStrategy):
         if not (kept := independent_terms(information / np.outer(spread, spread))):
             raise FitError("No site could send a sum: each has fewer than five events, or no column that varies.")
         names = np.delete(np.array(self._design(state).kept_names, dtype=object), kept)
-        notes = [f"Dropped from the regression: {quoted(names)} (collinear with earlier terms or the sites)."]
+        notes = [f"Dropped from the regression: {quoted(names)} (left out, or fixed by other terms or the sites)."]
         causes = dict.fromkeys(totals, cox_search.begin([0.0] * len(kept)))
         cox = replace(state.cox or CoxState(), kept=kept, causes=causes)
         state = replace(state, cox=cox, notes=state.notes + notes * bool(len(names)))
@@ -146,7 +151,7 @@ class StratifiedCox(AgreeingStrategy):
         newton = _causes(state)[label]
         top, (_, slope, curve) = np.array(newton.coef), cox_sums.total(newton.tried[-1:])
         if site.name in state.sites and site.name not in state.private:
-            own = self._own(site, self._summed_rows(site, state), state, label)
+            own = self._own(site, self._summed(site, state).cohort, state, label)
             slope, curve = slope - own.gradient, curve - own.information
 
         def objective(coef: Floats) -> CoxScore:
@@ -158,7 +163,6 @@ class StratifiedCox(AgreeingStrategy):
 
     def _assembled(self, state: State, cohort: Cohort, fits: dict[str, tuple[Maximum, Baseline]]) -> Any:
         design, estimates, events = self._design(state), {}, {}
-        follow_up = {label_key(label): cells for label, cells in self.agreed(state).summary.follow_up.items()}
         for label, (best, baseline) in fits.items():
             cause = cause_number(cohort.outcome.causes, label)
             null = np.nan if any(_causes(state)[label].start) else best.start_log_likelihood
@@ -169,7 +173,7 @@ class StratifiedCox(AgreeingStrategy):
                 {"log_likelihood": best.log_likelihood, "null_log_likelihood": null},
                 HazardFit(best.parameters, baseline),
             )
-            events[cause] = sum(cell[3] for cell in follow_up[label_key(label)])
+            events[cause] = _causes(state)[label].events
         return self.study.estimator().fit_cohort(cohort, lambda draft: draft.adopt(design, estimates, events))
 
     def _own(self, site: Site, cohort: Cohort, state: State, label: str) -> Score:
@@ -177,9 +181,8 @@ class StratifiedCox(AgreeingStrategy):
         require(len(coef) == len(design.kept), "the coefficients have the wrong shape")
         return cox_sums.own_score(site, self._sets(cohort, label), _terms(design, cohort), coef)
 
-    def _summed_rows(self, site: Site, state: State) -> Cohort:
-        agreed = self.agreed(state)
-        return cox_sums.summed_rows(site, agreed.cohort(site), agreed.design, self._complete_only)
+    def _summed(self, site: Site, state: State) -> cox_sums.Summed:
+        return cox_sums.Summed.of(site, self.agreed(state), self._complete_only)
 
     def _design(self, state: State) -> Design:
         agreed, cox = self.agreed(state), state.cox or CoxState()
@@ -206,6 +209,15 @@ class StratifiedCox(AgreeingStrategy):
 
 def _causes(state: State) -> dict[str, Newton]:
     return (state.cox or CoxState()).causes
+
+
+def _gaps(site: str, sums: CoxSums) -> list[str]:
+    gaps = [
+        *[f"up to {sums.rows_left_out:,} rows"] * bool(sums.rows_left_out),
+        *[f"column {quoted(sums.columns_left_out)}"] * bool(sums.columns_left_out),
+        *(f"cause {label!r}" for label, score in sums.scores.items() if not score.events),
+    ]
+    return [f"Site {site!r} leaves out {' and '.join(gaps)}, to keep counts under five to itself."] * bool(gaps)
 
 
 def _terms(design: Design, cohort: Cohort) -> Floats:

@@ -1,41 +1,72 @@
 """A site's part in a federated Cox model: which rows it sums over, and the sums."""
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 import pandas as pd
 
 from cohorta.arrays import Bools, Floats, Ints
-from cohorta.errors import InputError, counted, quoted, warn
+from cohorta.errors import InputError
+from cohorta.federated.cohorts import Agreed
 from cohorta.federated.messages import Score
 from cohorta.federated.site import Site
+from cohorta.federated.summaries import rounded
 from cohorta.stats.cox import CoxScore, cox_score
 from cohorta.stats.partial_likelihood import RiskSets
 from cohorta.synthesis.codec import holders
 from cohorta.table.cohort import Cohort
-from cohorta.table.design import Design
-from cohorta.table.schema import RARE_BELOW, category_of
+from cohorta.table.frames import loose_name
+from cohorta.table.schema import RARE_BELOW
 
 # A step too far has no finite score. One this low makes the search shorten the step all the same.
 _WORST = -1e25
+_LEAST_SHARE = 0.9
 
 
-def summed_rows(site: Site, cohort: Cohort, design: Design, complete_only: bool) -> Cohort:
-    """The rows that the site's sums may rest on, with a warning for any that it keeps back."""
-    if cohort.rows_are_dependent:
-        raise InputError("A patient has several rows that are not successive periods, which needs robust errors.")
-    keep = cohort.complete if complete_only else np.ones(len(site), bool)
-    if not site.policy.small_counts:
-        usable, keep = keep.sum(), _without_rare(site, design.terms(design.base(cohort.matrix)), keep)
-        y, advice = cohort.outcome[keep], "Its setting small_counts includes them."
-        if left := int(usable - keep.sum()):
-            warn(
-                f"Site {site.name!r} keeps {counted(left, 'row')} out of the Cox sums, for values that fewer than "
-                f"five of its patients hold. {advice}"
+@dataclass(frozen=True)
+class Summed:
+    """The rows that a site's sums rest on, and what it went without to keep small counts at home."""
+
+    cohort: Cohort
+    rows_left_out: int = 0
+    columns_left_out: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, site: Site, agreed: Agreed, complete_only: bool) -> "Summed":
+        """A term that one to four patients differ in has a row of the information that is little else than theirs.
+
+        Leaving those patients out depends on covariates alone, so it does not bias a regression. Where that would
+        take over a tenth of the rows, the column counts as missing instead.
+        """
+        cohort, design = agreed.cohort(site), agreed.design
+        if cohort.rows_are_dependent:
+            raise InputError(
+                f"A patient's rows are not successive periods, which needs robust errors. {site.why_grouped}"
             )
-        if few := [cause for cause, count in zip(y.causes, y.event_counts, strict=True) if 0 < count < RARE_BELOW]:
-            warn(f"Site {site.name!r} sends no sums for cause {quoted(few)}, with fewer than five events. {advice}")
-    if len(np.unique(site.patients[keep])) < site.policy.min_patients:
-        raise InputError(f"Fewer than {site.policy.min_patients} patients are left to sum over.")
-    return cohort[keep]
+        usable = cohort.complete if complete_only else np.ones(len(site), bool)
+        keep, matrix, before = usable, cohort.matrix.copy(), -1
+        matrix[:, np.nanmax(agreed.matrix, axis=0) == np.nanmin(agreed.matrix, axis=0)] = np.nan  # It has no term.
+        blanked: list[str] = []
+        own = {loose_name(name): cells for name, cells in site.natural.items()}
+        while not site.policy.small_counts and keep.sum() != before:  # Taking rows out can leave another value rare.
+            before = keep.sum()
+            for index, column in enumerate(cohort.schema.used):
+                if np.isnan(matrix[:, index]).all() or (cells := own.get(loose_name(column.name))) is None:
+                    continue
+                rare = (
+                    _rare_labels(cells, keep, site.patients)
+                    if column.kind == "category"
+                    else _rare_values(matrix[:, index], keep, site.patients)
+                )
+                if (keep & ~rare).sum() >= _LEAST_SHARE * usable.sum() or not rare.any():
+                    keep = keep & ~rare
+                else:
+                    matrix[:, index], blanked = np.nan, [*blanked, column.name]
+            for values in design.terms(design.base(matrix)).T if design.interactions or design.knots else ():
+                keep = keep & ~_rare_values(values, keep, site.patients)
+        if len(np.unique(site.patients[keep])) < site.policy.min_patients:
+            raise InputError(f"Fewer than {site.policy.min_patients} patients are left to sum over.")
+        return cls(replace(cohort, matrix=matrix)[keep], int(usable.sum() - keep.sum()), tuple(blanked))
 
 
 def own_score(site: Site, sets: RiskSets, terms: Floats, coef: Floats) -> Score:
@@ -45,11 +76,14 @@ def own_score(site: Site, sets: RiskSets, terms: Floats, coef: Floats) -> Score:
         return as_score((0.0, *nothing))
     with np.errstate(all="ignore"):
         found = cox_score(sets, terms, coef)
-    return as_score(found if (np.abs([found[0], *found[1], *found[2].ravel()]) < -_WORST).all() else (_WORST, *nothing))
+    return as_score(
+        found if (np.abs([found[0], *found[1], *found[2].ravel()]) < -_WORST).all() else (_WORST, *nothing),
+        max(rounded(len(sets.events)), RARE_BELOW),
+    )
 
 
-def as_score(parts: CoxScore) -> Score:
-    return Score(value=float(parts[0]), gradient=parts[1].tolist(), information=parts[2].tolist())
+def as_score(parts: CoxScore, events: int = 0) -> Score:
+    return Score(value=float(parts[0]), gradient=parts[1].tolist(), information=parts[2].tolist(), events=events)
 
 
 def total(scores: list[Score]) -> CoxScore:
@@ -69,34 +103,21 @@ def own_covariance(base: Floats, least: int) -> list[list[float | None]]:
 def pooled_covariance(sent: list[list[list[float | None]]], rows: list[int]) -> Floats:
     """Each entry's mean over the sites that have it, made into a valid covariance."""
     mean = np.ma.filled(np.ma.average(np.ma.masked_invalid(np.array(sent, float)), axis=0, weights=rows), 0)
-    spread = np.sqrt(np.where(np.diag(mean) > 0, np.diag(mean), 1))
-    values, vectors = np.linalg.eigh((mean + mean.T) / 2 / np.outer(spread, spread))
-    return (vectors * np.maximum(values, 0)) @ vectors.T * np.outer(spread, spread)
+    spread = np.sqrt(np.maximum(np.diag(mean), 0))
+    scale = np.outer(spread, spread)  # A column that never varies must stay at exactly 0.
+    values, vectors = np.linalg.eigh(np.divide(mean + mean.T, 2 * scale, out=np.zeros_like(mean), where=scale > 0))
+    return (vectors * np.maximum(values, 0)) @ vectors.T * scale
 
 
-def _without_rare(site: Site, terms: Floats, keep: Bools) -> Bools:
-    """Less the rows with a label, or with anything but a term's usual value, that fewer than five patients have.
-
-    That term's row of the information matrix would be little else than their covariates. Leaving them out depends
-    on covariates alone, so it does not bias a regression.
-    """
-    labelled = [site.natural[name] for name in site.covariates if site.kinds[name] == "category"]
-    labels = [np.nan_to_num(category_of(own, pool=False).read(own, False), nan=-1).astype(int) for own in labelled]
-    alike = np.zeros(len(site), int)
-    while True:  # Taking rows out can leave another value rare.
-        rare = np.zeros(len(site), bool)
-        for codes in labels:
-            rare |= _rare(codes, keep & (codes >= 0), site.patients)
-        for values in terms.T:
-            if (present := keep & ~np.isnan(values)).any():
-                unusual = values != pd.Series(values[present]).mode().iloc[0]
-                rare |= _rare(alike, present & unusual, site.patients) | _rare(alike, present, site.patients)
-        if not rare.any():
-            return keep
-        keep = keep & ~rare
-
-
-def _rare(codes: Ints, rows: Bools, patients: Ints) -> Bools:
-    rare = np.zeros(len(codes), bool)
+def _rare_labels(cells: pd.Series, rows: Bools, patients: Ints) -> Bools:
+    codes, rare = pd.factorize(cells)[0], np.zeros(len(cells), bool)
+    rows = rows & (codes >= 0)
     rare[rows] = holders(codes[rows], patients[rows])[codes[rows]] < RARE_BELOW
     return rare
+
+
+def _rare_values(values: Floats, rows: Bools, patients: Ints) -> Bools:
+    """The rows that have a value at all, or another than the usual one, if under five patients do."""
+    present = rows & ~np.isnan(values)
+    unusual = present & ~np.isin(values, pd.Series(values[present]).mode()[:1])
+    return next((own for own in (present, unusual) if 0 < len(np.unique(patients[own])) < RARE_BELOW), rows & False)

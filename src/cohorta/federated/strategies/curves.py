@@ -9,17 +9,19 @@ from matplotlib.ticker import MaxNLocator
 from msgspec.structs import replace
 
 from cohorta.arrays import Bools, Floats, Ints
-from cohorta.errors import InputError, counted, warn
-from cohorta.federated.cohorts import read_natural
-from cohorta.federated.messages import Answer, EventCounts, State, Summary, require
-from cohorta.federated.site import Site, read_outcome
+from cohorta.errors import InputError, counted, quoted, warn
+from cohorta.federated.messages import Answer, EventCounts, State, require
+from cohorta.federated.natural import read_natural, read_outcome
+from cohorta.federated.site import Site
 from cohorta.federated.strategies.base import AgreeingStrategy
+from cohorta.federated.suppressed import expected_counts
 from cohorta.stats.curves import actuarial_table
-from cohorta.table.schema import RARE_BELOW
+from cohorta.table.schema import OTHER, RARE_BELOW
 from cohorta.table.values import label_key
 
 _ALL = "all"
 _MAX_GROUPS = 20
+_STEPS, _FINE = 20, 10
 
 
 class PooledCounts(AgreeingStrategy):
@@ -47,15 +49,14 @@ class PooledCounts(AgreeingStrategy):
             tables.append(table if self.study.by is None else table.assign(group=group)[["group", *table]])
         return pd.concat(tables, ignore_index=True)
 
-    def _summary(self, site: Site) -> Summary:
-        return site.summary(filter(None, [self.study.by]))
-
     def _begin(self, state: State) -> State:
         if not 0 < len(self._groups(state)) <= _MAX_GROUPS:
             raise InputError(f"`by=` needs 1 to {_MAX_GROUPS} groups of at least five patients at some site.")
         end = float(np.quantile(self.agreed(state).table[self.study.time], 0.98))
-        ticks = np.array(MaxNLocator(20).tick_values(0, max(end, 1e-9)))
-        grid = np.unique(np.append(0, self.study.times or np.round(ticks[(ticks > 0) & (ticks <= end)], 12)))
+        ticks = np.array(MaxNLocator(_STEPS).tick_values(0, max(end, 1e-9)))
+        # A few long intervals would make the actuarial estimate crude.
+        steps = np.round(ticks[(ticks > 0) & (ticks <= end) & (len(self.study.times) < _FINE)], 12)
+        grid = np.unique([0, *steps, *self.study.times])
         if len(grid) < 2:
             raise InputError("The follow-up is too short for a curve.")
         return replace(state, grid=grid.tolist())
@@ -63,33 +64,29 @@ class PooledCounts(AgreeingStrategy):
     def _answer(self, site: Site, state: State) -> Answer:
         agreed, grid = self.agreed(state), np.array(state.grid)
         require(len(grid) > 1 and grid[0] == 0 and (np.diff(grid) > 0).all(), "its time grid does not rise from 0")
-        require(len(grid) <= 22 or grid[1:].tolist() == sorted(set(self.study.times)), "its grid is not the study's")
+        require(len(grid) <= _STEPS + 2 + len(self.study.times), "its time grid is finer than the study's")
         y, least = site.outcome(agreed.summary.follow_up), 1 if site.policy.small_counts else RARE_BELOW
         interval = np.searchsorted(grid, y.time, "right") - 1
         event = np.where(interval == len(grid) - 1, 0, y.event)
         group = read_natural(agreed.schema, site.natural)[:, 0] if self.study.by else np.zeros(len(y))
-        sent, left = [], len(y)
+        known, sent, left = set(map(label_key, [*agreed.summary.follow_up, *self.study.causes])), [], len(y)
         for code, label in enumerate(self._groups(state)):
-            own = group == code
-            events = np.bincount(event[own], minlength=1)[1:]
-            if own.sum() < least or ((events > 0) & (events < least)).any():
+            if (own := group == code).sum() < least:
                 continue
             left -= int(own.sum())
             for ending in np.unique(event[own]):
                 counts = np.bincount(interval[own & (event == ending)], minlength=len(grid))
+                cause = y.causes[ending - 1] if ending else None
+                if cause is not None and counts.sum() < least:
+                    sent.append(EventCounts(group=label, ending=cause if label_key(cause) in known else OTHER))
+                    continue
                 starts = merged_starts(counts[:-1], least) if ending else np.arange(len(grid))
-                sent.append(
-                    EventCounts(
-                        group=label,
-                        ending=y.causes[ending - 1] if ending else None,
-                        starts=starts.tolist(),
-                        counts=np.add.reduceat(counts, starts).tolist(),
-                    )
-                )
+                runs = np.add.reduceat(counts, starts).tolist()
+                sent.append(EventCounts(group=label, ending=cause, starts=starts.tolist(), counts=runs))
         if left:
             warn(
                 f"Site {site.name!r} keeps {counted(left, 'row')} out of the curves: their group is unknown, or has "
-                "one to four patients or events of a cause. Its setting small_counts includes those."
+                "fewer than five patients there."
             )
         return Answer(counts=sent) if sent else Answer(silence="declined")
 
@@ -98,33 +95,48 @@ class PooledCounts(AgreeingStrategy):
             require(own.group in self._groups(state), f"{own.group!r} is not an agreed group")
             size = len(state.grid) - (own.ending is not None)
             rising = own.starts[:1] == [0] and (np.diff([*own.starts, size]) > 0).all()
-            require(rising and len(own.counts) == len(own.starts), "its counts do not fit the time grid")
+            few = own.ending is not None and not own.starts
+            require((rising or few) and len(own.counts) == len(own.starts), "its counts do not fit the time grid")
 
     def _combine(self, answers: Mapping[str, Answer], state: State) -> State:
-        sent = [own for answer in answers.values() for own in answer.counts or []]
-        endings = list(dict.fromkeys(own.ending for own in sent if own.ending is not None))
-        agreed, counts = self.agreed(state), []
+        sent = {site: answer.counts or [] for site, answer in answers.items()}
+        endings = dict.fromkeys(own.ending for series in sent.values() for own in series if own.ending is not None)
+        causes = read_outcome(self.study, self.agreed(state).table, [own for own in endings if own != OTHER]).causes
+        counts, notes = [], []
         for group in self._groups(state):
-            for cause in (None, *read_outcome(self.study, agreed.table, endings).causes):
-                key = None if cause is None else label_key(cause)
-                own = [c for c in sent if c.group == group and (c.ending and label_key(c.ending)) == key]
-                if any(c.group == group for c in sent):
-                    counts.append((group, cause, spread_counts(own, np.array(state.grid)).tolist()))
+            by_site = {site: [own for own in series if own.group == group] for site, series in sent.items()}
+            if absent := [site for site, series in by_site.items() if not series]:
+                notes.append(f"The curve of {group!r} has no patients from {quoted(absent)}.")
+            if few := [site for site, series in by_site.items() if not all(own.starts for own in series)]:
+                notes.append(f"In the curve of {group!r}, one to four events are estimated for {quoted(few)}.")
+            if present := [series for series in by_site.values() if series]:
+                for cause in (None, *causes, *[OTHER] * (OTHER in endings)):
+                    counts.append((group, cause, _pooled(present, cause, np.array(state.grid)).tolist()))
         if not counts:
             raise InputError("No site had a group that is large enough to count.")
-        shown = {site: {own.group for own in answer.counts or []} for site, answer in answers.items()}
-        notes = [
-            f"Site {site!r} has no part in the curve of {group!r}."
-            for site, own in shown.items()
-            for group in self._groups(state)
-            if group not in own
-        ]
         return replace(state, counts=counts, notes=state.notes + notes, finished=True)
 
     def _groups(self, state: State) -> list[str]:
         if self.study.by is None:
             return [_ALL]
         return [label for column in self.agreed(state).schema.used[:1] for label in column.levels]
+
+
+def _pooled(by_site: list[list[EventCounts]], cause: str | None, grid: Floats) -> Floats:
+    """One ending's counts. Where a site says only that it has fewer than five, its expected number stands in."""
+    found = [
+        [own for own in series if (own.ending and label_key(own.ending)) == (cause and label_key(cause))]
+        for series in by_site
+    ]
+    totals = np.array([sum(sum(own.counts) if own.starts else np.nan for own in series) for series in found], float)
+    patients = np.array(
+        [sum(sum(own.counts) if own.starts else RARE_BELOW / 2 for own in series) for series in by_site]
+    )
+    shown = [own for series in found for own in series if own.starts]
+    if (hidden := np.isnan(totals)).any():
+        expected = expected_counts(totals, np.maximum(patients, 1), least=1)[hidden].sum()
+        shown.append(EventCounts(group="", ending=cause, starts=[0], counts=[expected]))
+    return spread_counts(shown, grid)
 
 
 def merged_starts(counts: Ints, least: int) -> Ints:

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from cohorta.arrays import Floats, Ints
-from cohorta.federated.cohorts import Agreed, read_natural
+from cohorta.federated.cohorts import Agreed
+from cohorta.federated.natural import read_natural
 from cohorta.federated.own_terms import own_labels
 from cohorta.federated.site import Site
 from cohorta.neural.training import Schedule
 from cohorta.synthesis.codec import UNKNOWN
-from cohorta.synthesis.columns import read_fields
 from cohorta.synthesis.engines import TokenEngine
 from cohorta.synthesis.latent import LatentMixture
 from cohorta.synthesis.learning import OUTCOME_HIDDEN, OUTCOME_MEMBERS, OUTCOME_SCHEDULE
@@ -78,7 +78,8 @@ class GeneratorNetworks(Networks):
         self.agreed, self.draft = agreed, study.estimator()
         kinds = {own.name: "category" if own.labels else "number" for own in agreed.summary.columns}
         kinds |= dict(zip(study.outcome_columns, ("number", "category"), strict=False))
-        self.source = Source.read(agreed.table, kinds, [], study.outcome_columns, self.draft.bins)
+        table = agreed.table.astype({name: "category" for name, kind in kinds.items() if kind == "category"})
+        self.source = Source.read(table, kinds, [], study.outcome_columns, self.draft.bins)
         self.engine = self.draft.engine_for(self.source)
         self.starts = [self.draft.new_network(self.engine, rng)]
         if self.source.outcome is not None:
@@ -100,7 +101,7 @@ class GeneratorNetworks(Networks):
         """It draws every agreed column and shows the site's own. The latent mixture is of the site's rows."""
         values, shared = self._values(site), {loose_name(field.name): field for field in self.source.fields}
         fields, names = [], {}
-        for own in read_fields(site.table, site.stated_kinds)[0]:
+        for own in (field for field in site.fields if field.name not in site.hidden):
             if own.learned and (field := shared.get(loose_name(own.name))) is not None:
                 names[field.name] = own.name
                 if field.kind == "category":

@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from cohorta.arrays import Bools
 from cohorta.errors import quiet
 from cohorta.federated import receiving, shared_rows
-from cohorta.federated.messages import Answer, State, SyntheticRows, require
-from cohorta.federated.site import Site, natural_form
+from cohorta.federated.messages import Answer, State, Summary, SyntheticRows, require
+from cohorta.federated.natural import natural_form
+from cohorta.federated.site import Site
 from cohorta.federated.strategies.base import Strategy, with_agreement
 from cohorta.federated.strategies.isolated import alone
 from cohorta.federated.summaries import rounded, summarise
@@ -54,7 +55,7 @@ class Sharing(Strategy):
     def model(self, site: Site, state: State, without: Bools | None = None) -> Any:
         site = site if without is None else site[~without]
         others = [rows for name, rows in state.synthetic.items() if name != site.name]
-        if not others or state.agreed is None:
+        if not others:
             return alone(self.study, site)
         for rows in others:
             shared_rows.check_rows(rows, self.study.outcome_columns)
@@ -64,7 +65,7 @@ class Sharing(Strategy):
                 return receiving.generator(site, others, biased)
             copies = _copies(real_rows + len(site))
             chosen = [shared_rows.first_rows(rows, copies * rows.real_rows) for rows in others]
-            return receiving.survival_model(site, chosen, state.agreed, copies, biased)
+            return receiving.survival_model(site, chosen, copies, biased)
 
     def _generator(self, site: Site) -> VAEBGM:
         study = self.study
@@ -75,7 +76,7 @@ class Sharing(Strategy):
         with quiet():
             return generator.fit(site.table, time=study.time, event=study.event)
 
-    def _summary(self, rows: SyntheticRows) -> Any:
+    def _summary(self, rows: SyntheticRows) -> Summary:
         table, kinds = shared_rows.unpack(rows), {column.name: column.kind for column in rows.columns}
         return summarise(table, kinds, np.arange(len(table)), self.study.outcome_columns, small_counts=True)
 
