@@ -108,9 +108,9 @@ def _header_row(rows: list[list[str]]) -> int:
     ]
     if numeric[first] and worded and (worded[0] < first or filled[worded[0]] > filled[first]):
         return worded[0]
-    if first + 1 in worded and not numeric[first] and filled[first + 1] > filled[first]:  # Names below their groups.
-        return first + 1
-    return first
+    # The names may stand below a nearly full row of their groups, and above a row of units.
+    above_numbers = range(first, numeric.index(True, first)) if any(numeric[first:]) else ()
+    return max(above_numbers, key=filled.__getitem__, default=first)
 
 
 def _rows_equal_to(cells: pd.DataFrame, row: Sequence[str]) -> pd.Index:
