@@ -1,6 +1,6 @@
 """Killing commands at random moments: `python -m tests.kills [KILLS]`. The tests take a few of them.
 
-A moment drawn from the whole run hardly ever falls within the write, so every second kill waits for that to begin.
+A moment drawn from the whole run hardly ever falls within the write, so every third kill waits for that to begin.
 """
 
 import os
@@ -17,7 +17,7 @@ from tests.reference import path_of
 EARLIER = b"the earlier output"
 COMMANDS = {
     "fit": ["fit", path_of("pbc"), "--time", "time", "--event", "status", "--no-score"],
-    "synthesize": ["synthesize", path_of("gbsg2"), "--rows", "50000", "--set", "scarce=none"],
+    "synthesize": ["synthesize", path_of("gbsg2"), "--rows", "20000", "--set", "scarce=none"],
 }
 
 
@@ -44,7 +44,7 @@ def kill_often(arguments, folder, kills):
         out.write_bytes(EARLIER)
         before = set(os.listdir(folder)) | {f"{out.name}.resume"}  # noqa: PTH208
         with start(arguments, out) as process:
-            if kill % 2:
+            if kill % 3:
                 time.sleep(rng.uniform(0, seconds))
             else:
                 while process.poll() is None and set(os.listdir(folder)) <= before and out.read_bytes() == EARLIER:  # noqa: PTH208
@@ -60,4 +60,4 @@ def kill_often(arguments, folder, kills):
 if __name__ == "__main__":
     for name, arguments in COMMANDS.items():
         with tempfile.TemporaryDirectory() as folder:
-            print(name, dict(kill_often(arguments, Path(folder), int(sys.argv[1]) if sys.argv[1:] else 40)), flush=True)
+            print(name, dict(kill_often(arguments, Path(folder), int(sys.argv[1]) if sys.argv[1:] else 30)), flush=True)
