@@ -38,7 +38,7 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
             with Path(path).open("wb") as file:
                 yield file
             return
-        target = Path(path).resolve()
+        target = Path(os.path.realpath(path))
         draft = target.with_name(f".cohorta-{secrets.token_hex(6)}.part")
         try:
             with draft.open("xb") as file:
@@ -56,20 +56,27 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
 
 def check_outputs(outputs: list[Path | None], inputs: list[Path]) -> None:
     """Refuse, before any work, an output that has no folder or would replace an input or another output."""
-    taken = [path.resolve() for path in inputs]
+    taken = [os.path.realpath(path) for path in inputs]
     for path in filter(None, outputs):
         if path == STANDARD_INPUT:
             raise InputError("An output needs a file's name, and - is none.")
-        if path.resolve() in taken or any(is_same_file(path, other) for other in inputs):
+        if os.path.realpath(path) in taken or any(is_same_file(path, other) for other in inputs):
             raise InputError(f"{path} is already read or written by this command. Choose another output name.")
-        if path.is_dir():
-            raise OutputError(f"Cannot write {path}: it is a folder.")
-        if not path.parent.is_dir():
-            raise OutputError(f"Cannot write {path}: the folder {path.parent} does not exist.")
-        if not os.access(path if path.exists() else path.parent, os.W_OK):
-            raise OutputError(f"Cannot write {path}: permission denied.")
+        if obstacle := _obstacle(path):
+            raise OutputError(f"Cannot write {path}: {obstacle}.")
         check_writable_format(path)
-        taken.append(path.resolve())
+        taken.append(os.path.realpath(path))
+
+
+def _obstacle(path: Path) -> str | None:
+    try:
+        if path.is_dir():
+            return "it is a folder"
+        if not path.parent.is_dir():
+            return f"the folder {path.parent} does not exist"
+        return None if os.access(path if path.exists() else path.parent, os.W_OK) else "permission denied"
+    except OSError as error:
+        return error.strerror
 
 
 def is_same_file(path: Path, other: Path) -> bool:

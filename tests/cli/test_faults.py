@@ -73,6 +73,11 @@ def test_a_wrong_output_is_refused_before_any_work(run, out, message):
     assert (status, message in err) == (2, True)
 
 
+def test_a_name_that_no_file_can_have_is_our_error(run):
+    assert run(f"inspect {{data}}/clinical/pbc.csv --save {'x' * 300}").status == 4
+    assert run(f"inspect {'x' * 300}").status == 2
+
+
 @pytest.mark.parametrize("name", MODELS)
 def test_no_model_predicts_past_its_follow_up_unasked(run, name):
     command = f"predict {{data}}/models/{name}-v1.cohorta {{data}}/clinical/pbc.csv --times 9000"

@@ -87,6 +87,17 @@ def test_a_limit_among_measurements(mark):
     assert column(cells, detection_limits={"x": "half"}).tolist() == [0.25, 1.25, 3.5, 100, 0.5, 1.125]
 
 
+@pytest.mark.parametrize("count", [20, 700])
+def test_slips_of_the_keyboard_make_no_new_category(count):
+    assert column(["\uff17\uff10", *range(count)])[0] == 70
+    with pytest.warns(co.CohortaWarning, match="holds numbers, but also"):
+        column(["\u0667\u0660", *range(count)])
+    assert Schema.infer(column(["II", "II.", "\uff29\uff29", "II", "I"] * 9).to_frame()).columns[0].levels == (
+        "I",
+        "II",
+    )
+
+
 def test_bands_are_labels():
     assert Schema.infer(column(["<1", "1", "2", ">2"] * 5).to_frame()).columns[0].kind == "category"
 
@@ -156,6 +167,7 @@ ROWS = "id,kg,cm\n1,70,170\n2,80,181\n3,66,158\n4,91,177\n"
         (ROWS + "Total,307,686\nMean:,76.75,171.5\n", "2 rows of totals"),
         (ROWS + "Source: the registry,,\n", "'Source: the registry'"),
         (ROWS + "\nExported on 3 May\n", "'Exported on 3 May'"),
+        (ROWS.replace("cm\n", "cm\n,-,-\n"), "units"),
         (ROWS.replace("cm\n", "cm\n,(kg),(cm)\n"), "units"),
     ],
 )

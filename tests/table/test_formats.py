@@ -120,6 +120,14 @@ def test_a_workbooks_numbers_are_never_ambiguous_and_join_those_typed_as_text(tm
     assert table.fillna(-1).to_dict("list") == {"a": [1.234, 2.5, 3], "b": [7, -1, 8], "c": ["12", "007", "13"]}
 
 
+def test_points_typed_as_text_among_whole_numbers_are_ambiguous(tmp_path):
+    save_workbook(path := tmp_path / "t.xlsx", [["arm", "days"], ["a", "1.814"], ["b", 712]])
+    for source in (path, io.StringIO("arm\tdays\na\t1.814\nb\t712\n")):
+        with pytest.raises(co.InputError, match=r"'days'.*'1.814'.*decimal="):
+            co.read_table(source)
+    assert co.read_table(path, decimal=",")["days"].tolist() == [1814, 712]
+
+
 def test_merged_cells_count_in_each_row_and_an_error_is_no_number(tmp_path):
     def change(sheet):
         sheet.merge_range("A2:A3", "p1")

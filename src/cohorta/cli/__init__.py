@@ -100,7 +100,7 @@ def _run(arguments: Sequence[str] | None) -> int | None:
         if sum(isinstance(path, Path) and is_same_file(path, choices) for path in paths) > 1:
             raise InputError(f"{choices} holds this command's choices. Choose another name for the other file.")
     out = given.get("out")
-    with resuming(f"{out}.resume") if isinstance(out, Path) else nullcontext():
+    with resuming(f"{out}.resume") if isinstance(out, Path) and not out.is_relative_to("/dev") else nullcontext():
         return command(*bound.args, **bound.kwargs)
 
 

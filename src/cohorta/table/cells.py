@@ -116,7 +116,7 @@ class Cells:
             return narrowed(stored) if self.found else stored
         if stored.dtype.kind in "iuf" and spelled.dtype.kind in "iuf":
             return narrowed(stored.astype(float).fillna(spelled))
-        return Interpreter({name: self._edited[name]}, self.choices.decimal, self.choices.dayfirst).column(name)
+        return replace(self.interpreter, columns={**self.interpreter.columns, name: self._edited[name]}).column(name)
 
     def _labels(self, name: str, category: bool) -> pd.Series:
         """As written. A `category` gets that type only where its cells would otherwise be read as something else."""
@@ -124,7 +124,7 @@ class Cells:
         if name in self.stored and self.stored[name].dtype.kind not in "iuf" and written.equals(self.text[name]):
             return self.stored[name].astype("category") if category else self.stored[name]
         positions, text = distinct_cells(written)
-        if text.str.fullmatch(r"0|-?[1-9]\d{0,14}").all():
+        if text.str.fullmatch("0|-?[1-9][0-9]{0,14}").all():
             text = text.astype(np.int64)
         elif not category or not (spelling.readings(text) or doubts.mixed_values(text)):
             return spread(text, positions, written)

@@ -91,7 +91,7 @@ def check_swapped_dates(text: pd.Series) -> None:
 def mixed_values(text: pd.Series) -> str | None:
     """What is wrong with a column of measurements that has a few words among them, which must not become labels."""
     distinct = pd.Series(text.dropna().unique(), dtype="str")
-    if distinct.str.fullmatch(r"\d+").all():
+    if distinct.str.fullmatch("[0-9]+").all():
         return None
     numbers, bounds = spelling.spelled_as_number(distinct), spelling.spelled_as_limit(distinct)
     amounts, dates = spelling.spelled_as_amount(distinct), spelling.spelled_as_date(distinct)

@@ -52,7 +52,7 @@ def body(cells: pd.DataFrame, names: Sequence[str], number_repeats: bool, name: 
         if len(same := _rows_equal_to(cells, row)):
             cells = cells.drop(index=same)
     if len(cells) > 3 and _holds_units(cells.iloc[:SAMPLE_ROWS]):
-        units = filter(None, cells.iloc[0].str.strip(" -").unique())
+        units = sorted(set(cells.iloc[0].str.strip()) - {""}, reverse=True)
         warn(f"In {name}, the row below the header was skipped: it holds units or labels, such as {quoted(units, 3)}.")
         cells = cells.iloc[1:]
     if footers := _footers(cells):
@@ -133,7 +133,7 @@ def _holds_units(top: pd.DataFrame) -> bool:
         below = [cell for cell in below if cell not in MISSING]
         if first not in MISSING and below and _are_values(below).all():
             words.add(first)
-    return len(words) > 1
+    return len(words) > 1 or (words == {"-"} and not any(top.iloc[0].str.strip(" -")))
 
 
 def _footers(cells: pd.DataFrame) -> list[str]:

@@ -49,7 +49,7 @@ Readings = dict[str | bool, pd.Series]
 def _matches(text: pd.Series, pattern: str) -> pd.Series:
     """Arrow compiles a pattern anew at each call, which takes longer than Python takes to match a few cells."""
     if len(text) > _FEW_CELLS:
-        return text.str.fullmatch(f"(?:{pattern})")
+        return text.str.fullmatch(f"(?:{pattern})".replace(r"\d", "[0-9]"))
     match = re.compile(pattern, re.ASCII).fullmatch
     found = [isinstance(cell, str) and bool(match(cell)) for cell in text.tolist()]
     return pd.Series(found, text.index, bool)

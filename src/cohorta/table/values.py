@@ -19,7 +19,7 @@ TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
 
 _SPACES = " \t\r\n\u00a0\u202f\u2009\u200b"
 _MANY_ROWS = 5000
-_PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
+_PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.ASCII)
 
 
 def is_text(column: pd.Series) -> bool:
@@ -38,8 +38,9 @@ def clean_text(column: pd.Series) -> pd.Series:
 
 
 def label_key(value: Any, fold_case: bool = True) -> str:
-    """One spelling for labels that mean the same: 'Male ' and 'male'; 2, 2.0 and '2'; True, 'TRUE' and 1."""
-    text = unicodedata.normalize("NFC", " ".join(str(value).split()))
+    """One spelling for labels that mean the same: 'Male ' and 'male.'; 2, 2.0 and '2'; True, 'TRUE' and 1."""
+    text = unicodedata.normalize("NFKC", " ".join(str(value).split()))
+    text = text.removesuffix(".") if text[-2:-1].isalpha() else text
     folded = text.casefold()
     if folded in ("true", "false"):
         return "1" if folded == "true" else "0"
@@ -54,6 +55,8 @@ def distinct_cells(column: pd.Series) -> tuple[Ints, pd.Series]:
     text = clean_text(pd.Series(spellings, name=column.name))
     if text.str.startswith("'").any():  # What keeps a spreadsheet from running a label is not part of it.
         text = text.str.replace(r"^'([=+\-@])", r"\1", regex=True)
+    if (wide := text.str.match("[-\uff0d]?[\uff10-\uff19]")).any():  # Digits typed on an East Asian keyboard.
+        text = text.mask(wide, text.str.normalize("NFKC"))
     present = text.notna().to_numpy()
     return np.append(np.where(present, present.cumsum() - 1, -1), -1)[positions], text[present]
 
@@ -110,8 +113,8 @@ class Interpreter:
     """Types a table's columns one by one.
 
     A column that reads two ways (1,234 or 03/04/2020) follows `decimal` or `dayfirst`, else the columns that
-    read only one way. If nothing settles it, that is an error. A point alone does not raise a doubt
-    unless `separator`, that of the table's file, is a semicolon.
+    read only one way. If nothing settles it, that is an error. A point alone raises no doubt in a frame,
+    or if `separator`, that of the table's file, is a comma.
     """
 
     columns: Mapping[Any, pd.Series]
@@ -176,7 +179,7 @@ class Interpreter:
         if "," not in shown and not text.str.contains(",", regex=False).any():
             # A comma stated for a hospital's export must not turn 1.234 into 1234 in a plain CSV read beside it.
             plain_csv = self.separator == "," and "." in shown
-            if plain_csv or (self.decimal is None and self.separator != ";"):
+            if plain_csv or (self.decimal is None and self.separator in ("", ",")):
                 return {"."}
         return _convention(self.decimal, shown)
 

@@ -36,7 +36,8 @@ def read_workbook(source: Source, choices: Choices) -> Cells:
     text = layout.body(text, names, choices.number_repeats, name)
     numbers = {header: _numbers(grid[text.index, place]) for header, place in zip(text, places, strict=True)}
     stored = {header: values.rename(header) for header, values in numbers.items() if values.notna().any()}
-    return Cells(text.reset_index(drop=True), stored=stored, found={"sheet": sheet.name, "header_row": header_row})
+    # Numbers typed as text are as doubtful as in the sheet's tab-separated export.
+    return Cells(text.reset_index(drop=True), "\t", stored, found={"sheet": sheet.name, "header_row": header_row})
 
 
 def _check_size(source: Source) -> None:
