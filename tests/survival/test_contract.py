@@ -177,3 +177,29 @@ def test_saved_models_predict_the_same_in_a_new_process_and_hold_no_identifier(t
     subprocess.run([sys.executable, "-c", script, *MODELS], cwd=tmp_path, check=True)
     for name in MODELS:
         assert_allclose(np.load(tmp_path / f"{name}.npy"), [incidence(fitted(name), X)] * 2, atol=1e-9, err_msg=name)
+
+
+@every_model
+def test_a_band_holds_its_curve_and_depends_on_its_row_and_time_alone(name, tmp_path):
+    model, X = fitted(name), raw_cohort()[0][:20]
+    lower, upper = model.predict_incidence_interval(X, TIMES)
+    assert ((lower >= 0) & (lower <= incidence(model, X)) & (incidence(model, X) <= upper) & (upper <= 1)).all()
+    assert_allclose(upper[:, :, 0], 0, atol=1e-9)
+    assert 0.03 < np.mean((upper - lower)[:, :, 1:]) < 0.6
+    model.save(tmp_path / "m")
+    alone = co.load(tmp_path / "m").predict_incidence_interval(X.iloc[[7]], 2.5)
+    assert_allclose(alone, [lower[[7], :, 3:4], upper[[7], :, 3:4]], atol=1e-7)
+    if name != "fine-gray":
+        (low, high), (lowest, highest) = (model.predict_interval(X, 3, level, given=1) for level in (0.5, 0.95))
+        assert (np.diff([lowest, low, model.predict_survival(X, 3, given=1), high, highest], axis=0) > 0).all()
+    with pytest.raises(co.InputError, match="level must be a number between 0 and 1"):
+        model.predict_incidence_interval(X, 1, 90)
+
+
+@every_model
+def test_shapley_values_sum_to_the_risk_less_the_baseline(name):
+    model, X = fitted(name), raw_cohort()[0][:3]
+    result = co.explain(model, X, 2.5, cause=2, orders=1)
+    assert list(result.values) == model.required_columns_
+    assert_allclose(result.values.sum(axis=1) + result.baseline, incidence(model, X, 2.5)[:, 1, 0], atol=1e-9)
+    assert result.baseline == pytest.approx(incidence(model, raw_cohort()[0], 2.5)[:, 1].mean(), abs=0.02)

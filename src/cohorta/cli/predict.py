@@ -6,10 +6,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-import cohorta
 from cohorta.cli.console import say
 from cohorta.cli.options import ANY_FILE, Names, ReadingOptions
-from cohorta.errors import InputError, counted
+from cohorta.errors import counted
 from cohorta.files import check_outputs
 
 
@@ -23,6 +22,7 @@ def predict(
     plot: Path | None = None,
     identifiers: Annotated[Names, Parameter(name="--id")] = (),
     show: Names = (),
+    level: float | None = None,
     given: str | None = None,
     extrapolate: bool = False,
     reading: ReadingOptions = ANY_FILE,
@@ -37,19 +37,18 @@ def predict(
         plot: Also draw the curves, to a .png, .svg or .pdf file.
         identifiers: Columns to copy into the output. By default, the identifiers, or else the row number.
         show: What to write: survival and incidence (the default), hazard, cumulative-hazard, density,
-            restricted-mean, median or risk.
+            restricted-mean, median, risk, unusual or lower-bound.
+        level: Add bands of this level, such as 0.9, and a flag for patients who are unlike the training cohort.
+            A model that `cohorta validate` saved also gives a lower bound on the time to an event.
         given: A time, or a column of times, at which the patients are known to be event-free.
         extrapolate: Allow times past the follow-up that the model learned from.
     """
     check_outputs([out, plot], [model, file])
-    from cohorta.cli import inputs, predictions
-    from cohorta.survival.base import SurvivalModel
+    from cohorta.cli import inputs, predictions, saved_model
     from cohorta.table.write import write_table
 
-    if not isinstance(fitted := cohorta.load(model), SurvivalModel):
-        raise InputError(f"{model} holds a {type(fitted).__name__}, which predicts nothing. Use `cohorta synthesize`.")
-    cells = inputs.open_file(file, reading)
-    request = predictions.Request.read(fitted, cells, inputs.listed(times), given, extrapolate, reading)
+    fitted, cells = saved_model.load(model), inputs.open_file(file, reading)
+    request = predictions.Request.read(fitted, cells, inputs.listed(times), given, extrapolate, reading, level)
     labels = predictions.row_labels(fitted, cells, inputs.named_columns(cells, identifiers))
     table = request.table(labels, inputs.listed(show))
     if plot is not None:

@@ -1,16 +1,17 @@
 """Laying out a model's predictions as a table and a figure."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from cohorta.arrays import Floats
-from cohorta.cli.inputs import typed
+from cohorta.arrays import Floats, Ints
+from cohorta.cli import saved_model
 from cohorta.cli.options import ReadingOptions
-from cohorta.errors import InputError, quoted
+from cohorta.errors import InputError, counted, quoted, warn
 from cohorta.survival.base import SurvivalModel
 from cohorta.table.frames import find_column, find_columns
 from cohorta.table.identifiers import is_identifier
@@ -18,18 +19,24 @@ from cohorta.table.read import Cells
 from cohorta.table.times import as_times
 from cohorta.table.values import as_numbers
 
-_QUANTITIES = ("survival", "incidence", "hazard", "cumulative_hazard", "density", "restricted_mean", "median", "risk")
+_CONDITIONAL = ("survival", "incidence", "unusual", "lower_bound")
+_QUANTITIES = (*_CONDITIONAL, "hazard", "cumulative_hazard", "density", "restricted_mean", "median", "risk")
+_DEFAULT_LEVEL = 0.9
 _MOST_DRAWN = 150
 
 
-def row_labels(model: SurvivalModel, cells: Cells, named: list[str]) -> pd.DataFrame:
-    """The columns that say whose prediction a row is, exactly as they were written."""
+def identifier_columns(model: SurvivalModel, cells: Cells) -> list[str]:
     known, needed = model.schema_.names("identifier"), find_columns(cells.text, model.required_columns_)
-    named = named or [
+    return [
         name
         for name, column in cells.text.items()
         if name not in needed and (name in known or is_identifier(column, by_name_only=True))
     ]
+
+
+def row_labels(model: SurvivalModel, cells: Cells, named: list[str]) -> pd.DataFrame:
+    """The columns that say whose prediction a row is, exactly as they were written."""
+    named = named or identifier_columns(model, cells)
     return cells.text[named] if named else pd.DataFrame({"row": np.arange(1, len(cells.text) + 1)})
 
 
@@ -40,6 +47,7 @@ class Request:
     times: Floats
     given: Floats | None
     extrapolate: bool
+    level: float | None
 
     @classmethod
     def read(
@@ -50,31 +58,50 @@ class Request:
         given: str | None,
         extrapolate: bool,
         reading: ReadingOptions,
+        level: float | None = None,
     ) -> "Request":
         asked = pd.unique(as_times(times))
-        start, end = model.follow_up_
-        if asked.max() > end and not extrapolate:
-            raise InputError(
-                f"Time {asked.max():g} is past the model's follow-up, which runs from {start:g} to {end:g}. Check "
-                "that the times are in the training table's unit, or say `extrapolate=True`."
-            )
+        if not extrapolate:
+            saved_model.refuse_late(model, asked, ", or say `extrapolate=True`")
         given_column = None if given is None or given.replace(".", "", 1).isdigit() else find_column(cells.text, given)
-        needed = find_columns(cells.text, model.required_columns_) + ([given_column] if given_column else [])
-        patients = typed(cells, needed, reading)
+        patients = saved_model.patients(model, cells, reading, [given_column] if given_column else [])
         if given is None:
-            return cls(model, patients, asked, None, extrapolate)
+            return cls(model, patients, asked, None, extrapolate, level)
         known = as_times(as_numbers(patients[given_column]) if given_column else given, "given")
-        return cls(model, patients, asked, np.broadcast_to(known, len(patients)), extrapolate)
+        return cls(model, patients, asked, np.broadcast_to(known, len(patients)), extrapolate, level)
 
     def table(self, labels: pd.DataFrame, show: list[str]) -> pd.DataFrame:
         quantities = [name.lower().replace("-", "_") for name in show]
-        quantities = quantities or ["survival"] * self.model.gives_survival_ + ["incidence"]
+        quantities = quantities or self._by_default()
         if unknown := [name for name in quantities if name not in _QUANTITIES]:
             raise InputError(f"`show=` does not know {quoted(unknown)}. Choose from {', '.join(_QUANTITIES)}.")
-        if self.given is not None and not set(quantities) <= {"survival", "incidence"}:
-            raise InputError("`given=` applies to survival and incidence only.")
+        if self.given is not None and not set(quantities) <= set(_CONDITIONAL):
+            raise InputError("`given=` applies to survival, incidence and lower bounds only.")
         columns = dict(column for quantity in quantities for column in self._columns(quantity))
+        if self.model.profile_ is not None and "unusual" not in quantities:
+            self._note_range()
         return pd.concat([labels, pd.DataFrame(columns)], axis=1)
+
+    def _by_default(self) -> list[str]:
+        survival, doubts = self.model.gives_survival_, self.level is not None
+        bound = doubts and self.model.conformal_ is not None
+        return ["survival"] * survival + ["incidence"] + ["lower_bound"] * bound + ["unusual"] * doubts
+
+    def _note_range(self) -> None:
+        """A value far outside the training range is most often in another unit, so it is reported unasked."""
+        reasons = self.model.flag_unusual(self.patients)["reason"].str.split("; ").explode()
+        if len(beyond := reasons[reasons.str.endswith("training range")]):
+            rows = counted(beyond.index.nunique(), "row")
+            warn(f"Values in {rows} are unlike any that the model saw: {beyond.mode()[0]}. See --show unusual.")
+
+    def _with_bands(self, quantity: str, times: Floats, rows: slice | Ints = slice(None)) -> dict[str, Floats]:
+        """By the ending of its name: the curves, and with a level the edges of their band."""
+        model, patients, given = self.model, self.patients.iloc[rows], None if self.given is None else self.given[rows]
+        curves = {"": getattr(model, f"predict_{quantity}")(patients, times, given=given)}
+        if self.level is not None:
+            interval = model.predict_interval if quantity == "survival" else model.predict_incidence_interval
+            curves["_lower"], curves["_upper"] = interval(patients, times, self.level, given=given)
+        return curves
 
     def _columns(self, quantity: str) -> Iterator[tuple[str, Floats]]:
         model, patients, times = self.model, self.patients, self.times
@@ -85,36 +112,47 @@ class Request:
         if quantity == "risk":
             yield from ((f"risk{name}", model.predict(patients, cause)) for cause, name in enumerate(causes, start=1))
             return
-        if quantity == "incidence":
-            incidence = model.predict_incidence(patients, times, given=self.given)
-            curves = dict(zip(causes, incidence.swapaxes(0, 1), strict=True))
-        elif quantity == "survival":
-            curves = {"": model.predict_survival(patients, times, given=self.given)}
+        if quantity == "unusual":
+            flags = model.flag_unusual(patients)
+            yield from (("unusual", flags["unusual"].to_numpy()), ("unusual_reason", flags["reason"].to_numpy()))
+            return
+        if quantity == "lower_bound":
+            level = _DEFAULT_LEVEL if self.level is None else self.level
+            names = [(None, "")] * model.gives_survival_ + list(enumerate(causes, start=1)) * (len(causes) > 1)
+            for cause, name in names:
+                yield f"lower_bound{name}", model.predict_lower_bound(patients, level, cause=cause, given=self.given)
+            return
+        if quantity in ("survival", "incidence"):
+            curves = self._with_bands(quantity, times)
         elif quantity == "restricted_mean":
             curves = {"": np.column_stack([model.predict_restricted_mean(patients, time) for time in times])}
         elif method := getattr(model, f"predict_{quantity}", None):
             curves = {"": method(patients, times)}
         else:
             raise InputError(f"{type(model).__name__} has no {quantity}, because its curves are not smooth.")
-        for name, values in curves.items():
-            yield from ((f"{quantity}{name}_{time:.12g}", column) for time, column in zip(times, values.T, strict=True))
+        for cause, name in enumerate(causes if quantity == "incidence" else [""]):
+            for (index, time), (edge, values) in product(enumerate(times), curves.items()):
+                yield (
+                    f"{quantity}{name}_{time:.12g}{edge}",
+                    values.reshape(len(values), -1, len(times))[:, cause, index],
+                )
 
     def draw(self, labels: pd.DataFrame, path: Path) -> None:
-        from cohorta.report.figures import save_figure
+        from cohorta.report.figures import COLOURS, save_figure
         from cohorta.report.patient_curves import draw_patient_curves
 
         model, total = self.model, len(self.patients)
         rows = np.unique(np.linspace(0, total - 1, _MOST_DRAWN).round().astype(int))
         start, end = model.follow_up_
         times = np.linspace(start, self.times.max() if self.times.max() > start else end, 200)
-        patients, given = self.patients.iloc[rows], None if self.given is None else self.given[rows]
-        incidence = model.predict_incidence(patients, times, given=given)
-        if len(model.causes_) == 1:
-            panels = {"Survival": 1 - incidence[:, 0]}
-        else:
-            panels = {"Free of every event": 1 - incidence.sum(axis=1)} if model.gives_survival_ else {}
+        drawn, panels = self if total <= len(COLOURS) else replace(self, level=None), {}
+        if model.gives_survival_:
+            title = "Survival" if len(model.causes_) == 1 else "Free of every event"
+            panels[title] = np.array(list(drawn._with_bands("survival", times, rows).values()))
+        if len(model.causes_) > 1:
+            incidence = np.array(list(drawn._with_bands("incidence", times, rows).values()))
             event = model.outcome_columns_.get("event", "event")
-            panels |= {f"Incidence of {event} = {label}": incidence[:, i] for i, label in enumerate(model.causes_)}
+            panels |= {f"Incidence of {event} = {label}": incidence[:, :, i] for i, label in enumerate(model.causes_)}
         names = [f"{labels.columns[0]} {label}"[:30] for label in labels.iloc[rows, 0]]
         time_label = model.outcome_columns_.get("time", "time")
         save_figure(draw_patient_curves(times, panels, names, total, time_label), path)

@@ -1,5 +1,105 @@
 """`cohorta validate`."""
 
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-def validate() -> None:
-    raise NotImplementedError
+from cohorta.cli.console import say, say_table
+from cohorta.cli.options import ANY_FILE, Names, OutcomeOptions, ReadingOptions
+from cohorta.errors import InputError, counted
+from cohorta.files import check_outputs
+
+if TYPE_CHECKING:
+    from cohorta.evaluation.validation import Validation
+
+_UPDATES = {"recalibrate": "Recalibrated", "fine-tune": "FineTuned"}
+
+
+def validate(
+    model: Path,
+    file: Path,
+    /,
+    *,
+    outcome: OutcomeOptions | None = None,
+    times: Names = (),
+    by: Names = (),
+    out: Path | None = None,
+    table: Path | None = None,
+    update: str | None = None,
+    save: Path | None = None,
+    seed: int = 0,
+    reading: ReadingOptions = ANY_FILE,
+) -> None:
+    """Check a saved model on other patients, and adapt it to them.
+
+    The outcome's columns have the names that they had in training, unless --time and --event say otherwise.
+
+    Args:
+        model: A file that `cohorta fit` saved.
+        file: The other patients, with their outcome.
+        times: When to check the risks, such as 365,730. By default, at the quartiles of the event times.
+        by: Also check each group of these columns. A measurement is cut into thirds.
+        out: Write the findings as an HTML page.
+        table: Write every score to this CSV file.
+        update: Adapt the model to these patients: `recalibrate`, or for a network `fine-tune`.
+        save: Save the model, after any update, with conformal lower bounds set on these patients.
+        seed: The seed of every random choice; 0 by default.
+    """
+    check_outputs([out, table, save], [model, file])
+    if update is not None and update.lower() not in _UPDATES:
+        raise InputError(f"--update is {' or '.join(_UPDATES)}, not {update!r}.")
+    import pandas as pd
+
+    import cohorta as co
+    from cohorta.cli import inputs, saved_model
+    from cohorta.cli.predictions import identifier_columns
+    from cohorta.errors import quiet
+    from cohorta.table.write import write_table
+
+    fitted, cells = saved_model.load(model), inputs.open_file(file, reading)
+    y = inputs.read_outcome(cells, outcome or saved_model.outcome_options(fitted), reading)
+    groups = inputs.named_columns(cells, by)
+    X = saved_model.patients(fitted, cells, reading, groups + identifier_columns(fitted, cells))
+    updater = None if update is None else getattr(co, _UPDATES[update.lower()])(fitted)
+    if updater is not None and "random_state" in updater.get_params(deep=False):
+        updater.set_params(random_state=seed)
+    result = co.validate(fitted, X, y, inputs.listed(times) or None, by=X[groups], update=updater, random_state=seed)
+
+    say(f"{result.name} on {counted(len(y), 'row')}, with {counted(int((y['event'] > 0).sum()), 'event')}:")
+    _print(result)
+    if result.updated is not None:
+        say("After the update, by five-fold cross-validation:")
+        _print(result.updated)
+    for caution in result.cautions:
+        say(f"Caution: {caution}")
+    if out is not None:
+        result.save(out)
+        say(f"Wrote the page to {out}.")
+    if table is not None:
+        parts = {"as saved": result.scores} | ({} if result.updated is None else {"updated": result.updated.scores})
+        write_table(pd.concat(parts, names=["model"]).reset_index(), table)
+        say(f"Wrote the scores to {table}.")
+    if save is not None:
+        with quiet():
+            kept = co.conformalize(fitted if updater is None else updater.fit(X, y), X, y, random_state=seed)
+        kept.save(save)
+        say(f"Saved the {'updated ' * (updater is not None)}model, with lower bounds from these patients, to {save}.")
+    elif updater is not None:
+        say("The updated model was not kept. Name a file for it with --save.")
+
+
+def _print(result: "Validation") -> None:
+    from cohorta.evaluation.validation_page import findings, score_rows
+    from cohorta.report.numbers import p_value
+
+    alike = [name for name in ("group", "cause") if len(result.scores.index.unique(name)) == 1]
+    scores = result.scores.droplevel(alike)
+    say_table(*score_rows(scores, ("observed_over_expected", "slope", "c")), numbers_from=scores.index.nlevels - 1)
+    say("Over all of follow-up:")
+    rows = [
+        (*key, f"{own.observed:,.0f}", f"{own.expected:,.1f}", p_value(own.p))
+        for key, own in result.distribution.iterrows()
+    ]
+    say_table(("Group", "Cause", "Events", "Expected", "D-calibration p"), rows, numbers_from=2)
+    for finding in findings(result):
+        say(finding)
+    say()

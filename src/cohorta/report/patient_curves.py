@@ -12,14 +12,19 @@ from cohorta.report.figures import COLOURS, new_figure
 def draw_patient_curves(
     times: Floats, panels: Mapping[str, Floats], patients: Sequence[str], total: int, time_label: str
 ) -> Figure:
-    """A panel for each titled array (patients, times). Up to ten patients are named; more are drawn as a cloud."""
+    """A panel for each titled array (1 or 3, patients, times): the curves, then any band's edges.
+
+    Up to ten patients are named; more are drawn as a cloud.
+    """
     columns = min(len(panels), 3)
     rows = -(-len(panels) // columns)
     with new_figure(2.2 + 3.8 * columns, 0.5 + 3.4 * rows) as figure:
-        for index, (title, curves) in enumerate(panels.items(), start=1):
+        for index, (title, (curves, *edges)) in enumerate(panels.items(), start=1):
             axes = figure.add_subplot(rows, columns, index)
             if len(patients) <= len(COLOURS):
                 lines, labels = axes.plot(times, curves.T, linewidth=1.8), list(patients)
+                for line, lower, upper in zip(lines, *edges, strict=True) if edges else ():
+                    axes.fill_between(times, lower, upper, color=line.get_color(), alpha=0.15, linewidth=0)
             else:
                 cloud = axes.plot(times, curves.T, color=COLOURS[0], alpha=0.18, linewidth=0.7)
                 lines = [cloud[0], *axes.plot(times, np.mean(curves, axis=0), color="black", linewidth=2)]

@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from cohorta.report.figures import COLOURS, new_figure
+from cohorta.report.numbers import p_clause
 
 
 def _percent(share: float, position: float) -> str:
@@ -70,4 +71,22 @@ def draw_risk_groups(models: Mapping[str, pd.DataFrame], time_label: str) -> Fig
         figure.legend(
             *axes.get_legend_handles_labels(), title="Predicted risk", loc="outside right upper", reverse=True
         )
+    return figure
+
+
+def draw_whole_calibration(curves: pd.DataFrame, bins: pd.DataFrame, p: float, time_label: str) -> Figure:
+    """Named risks by time, beside the `observed` events of bins that each have the same `expected`."""
+    with new_figure(8.6, 2.9) as figure:
+        over_time, by_bin = figure.subplots(1, 2)
+        for (name, curve), style in zip(curves.items(), ("-", "--"), strict=True):
+            over_time.plot(np.append(0, curve.index), np.append(0, curve), style, label=name)
+        over_time.set(xlabel=time_label, ylabel="Risk", xlim=(0, curves.index[-1]), ylim=(0, None))
+        over_time.yaxis.set_major_formatter(_percent)
+        over_time.legend(loc="upper left")
+        places = np.arange(1, len(bins) + 1)
+        by_bin.bar(places, bins["observed"], color=COLOURS[0], alpha=0.75)
+        by_bin.axhline(bins["expected"].iloc[0], color=COLOURS[1], linestyle="--")
+        by_bin.set(xlabel="Stretch of predicted hazard, from early to late", ylabel="Events", xticks=places)
+        by_bin.set_title("Dashed: expected", loc="left", fontsize=9.5)
+        by_bin.set_title("" if np.isnan(p) else p_clause(p), loc="right", fontsize=9.5)
     return figure

@@ -20,6 +20,8 @@ _PROPOSALS = 6
 # A number with no more values than this is drawn as a category is.
 _FEW_VALUES = 6
 _MAX_PREDICTORS = 60
+# As a prior, this expects the other columns to explain half as much of a column as they leave.
+_SHRINKAGE = 2
 
 
 @dataclass(frozen=True)
@@ -35,13 +37,20 @@ class _Gap:
 
 
 def impute(
-    base: Floats, design: Design, causes: Sequence[RiskSets], known: Floats, count: int, rng: np.random.Generator
+    base: Floats,
+    design: Design,
+    causes: Sequence[RiskSets],
+    known: Floats,
+    count: int,
+    rng: np.random.Generator,
+    shrink: bool = False,
 ) -> Iterator[Floats]:
     """`count` completed copies of a design's `base`, from one Gibbs sampler. `known` holds further predictors.
 
     Covariates are related linearly on their normal scores, and every drawn value is one that was observed.
+    `shrink` puts a prior on those relations, for when the cells matter more than the coefficients.
     """
-    chain = _Chain(base, design, causes, known, rng)
+    chain = _Chain(base, design, causes, known, rng, shrink)
     for index in range(count):
         for _ in range(_ROUNDS_BETWEEN if index else _BURN_IN):
             chain.draw_hazards()
@@ -52,9 +61,15 @@ def impute(
 
 class _Chain:
     def __init__(
-        self, base: Floats, design: Design, causes: Sequence[RiskSets], known: Floats, rng: np.random.Generator
+        self,
+        base: Floats,
+        design: Design,
+        causes: Sequence[RiskSets],
+        known: Floats,
+        rng: np.random.Generator,
+        shrink: bool,
     ) -> None:
-        self.design, self.causes, self.rng = design, causes, rng
+        self.design, self.causes, self.rng, self.shrink = design, causes, rng, shrink
         self.base = np.array(base, order="F")
         self.scores = np.asfortranarray(np.column_stack([base, known, np.ones(len(base))]))
         self.gaps = []
@@ -78,7 +93,7 @@ class _Chain:
         self.gram = self.scores.T @ self.scores
         self.centre = np.zeros((len(design.kept), len(causes)))
         self.coef, self.expected = self.centre.copy(), np.zeros((len(base), len(causes)))
-        self.failed = np.column_stack([sets.failed for sets in causes])
+        self.failed = np.array([sets.failed for sets in causes]).reshape(len(causes), len(base)).T
 
     def draw_hazards(self) -> None:
         """A Newton step for each cause's coefficients, then a draw around it. A weak prior keeps them finite."""
@@ -119,7 +134,8 @@ class _Chain:
         used = np.append(
             others[closest[: min(_MAX_PREDICTORS, (total - len(gap.rows)) // 5)]], np.arange(width, len(gram))
         )
-        root = cholesky(gram[np.ix_(used, used)] + 1e-4 * total * np.eye(len(used)))
+        ridge = 1e-4 * total + self.shrink * _SHRINKAGE * len(used)
+        root = cholesky(gram[np.ix_(used, used)] + ridge * np.eye(len(used)))
         fitted = cho_solve((root, False), gram[used, gap.block])
         squares = gram[gap.block, gap.block] - gram[gap.block, used] @ fitted + 1e-4 * total * np.eye(fitted.shape[1])
         residual = squares / self.rng.chisquare(max(total - len(used), 1))

@@ -24,7 +24,8 @@ class RiskSets:
         self.weights = np.ones(len(y)) if weights is None else weights
         self.failed: Bools = (y.event == cause) & (self.weights > 0)
         times = np.unique(y.time[self.failed])
-        offset = np.zeros(len(y), np.int64) if strata is None else strata * (len(times) + 1)
+        self.stratum_of_row = np.zeros(len(y), np.int64) if strata is None else strata
+        offset = self.stratum_of_row * (len(times) + 1)
         ends = offset + np.searchsorted(times, y.time, "right")
         starts = offset if y.entry is None else offset + entry_position(times, y.entry)
         slots, self.ties = np.unique(ends[self.failed] - 1, return_counts=True)

@@ -14,9 +14,14 @@ from cohorta.arrays import Floats, own_rows, row_blocks
 from cohorta.errors import InputError, warn
 from cohorta.estimator import Estimator
 from cohorta.metrics import concordance
-from cohorta.survival import summaries
+from cohorta.survival import bands, intervals, summaries
+from cohorta.survival.experience import Experience
+from cohorta.survival.lower_bounds import Conformal
+from cohorta.survival.misfit import Misfit
+from cohorta.survival.profile import Profile
 from cohorta.table.cohort import Cohort
-from cohorta.table.outcome import as_outcome, cause_number
+from cohorta.table.frames import find_columns
+from cohorta.table.outcome import Outcome, as_outcome, cause_number
 from cohorta.table.schema import Schema
 from cohorta.table.times import as_times
 
@@ -39,6 +44,11 @@ class SurvivalModel(Estimator, ABC):
     outcome_columns_: dict[str, str]
     follow_up_: tuple[float, float]
     risk_times_: Floats
+    # An older file, or a model that was assembled and not fitted, lacks these.
+    profile_: Profile | None = None
+    experience_: Experience | None = None
+    misfit_: Misfit | None = None
+    conformal_: Conformal | None = None
 
     _handles_intervals: ClassVar[bool] = False
 
@@ -51,7 +61,37 @@ class SurvivalModel(Estimator, ABC):
 
     def _features(self, table: pd.DataFrame) -> Floats:
         """What `_states` needs to know of each patient, one row each."""
+        return self._from_cells(self._cells(table))
+
+    def _cells(self, table: pd.DataFrame) -> Floats:
+        """The table as numbers. Each column comes from the one that `_cell_names` gives, and from no other."""
         return self.schema_.read(table)
+
+    def _cell_names(self) -> list[str]:
+        return [column.name for column in self.schema_.used]
+
+    def _from_cells(self, cells: Floats) -> Floats:
+        return cells
+
+    def _stratum_labels(self, codes: Floats) -> list[str]:
+        """For the cells that come from no covariate."""
+        return [f"{code:g}" for code in codes]
+
+    def _band_weights(self) -> bands.Weights:
+        return bands.Weights(members=0.0, sampling=3.5, residual=1.2, curvature=3.0)
+
+    def _members(self) -> Sequence["SurvivalModel"]:
+        """For an ensemble, the models whose disagreement is a sign of its error."""
+        return []
+
+    def _moved(self, parts: int) -> Sequence["SurvivalModel"]:
+        """For a regression, copies that are each a `bands.STEP` along one direction of its sampling error."""
+        return []
+
+    def _with(self, **attributes: Any) -> Self:
+        changed = copy.copy(self)
+        changed.__dict__.update(attributes)
+        return changed
 
     def reserved_columns(self, table: pd.DataFrame) -> list[str]:
         """Columns that have a role other than covariate."""
@@ -81,10 +121,27 @@ class SurvivalModel(Estimator, ABC):
         draft = copy.copy(self)  # A fit that fails leaves this model as it was.
         draft.schema_, draft.causes_, draft.outcome_columns_ = (cohort.schema, list(outcome.causes), outcome.columns)
         draft.follow_up_ = (0.0 if outcome.entry is None else float(outcome.entry.min()), float(outcome.end.max()))
-        draft.risk_times_ = np.quantile(outcome.end[outcome.event > 0], (np.arange(16) + 0.5) / 16)
+        draft.risk_times_ = risk_times(outcome)
+        draft.profile_ = draft.experience_ = draft.misfit_ = draft.conformal_ = None
         draft._fit(cohort)
+        if cohort.inference:
+            draft.summarise(cohort)
         self.__dict__.update(vars(draft))
         return self
+
+    def summarise(self, cohort: Cohort) -> None:
+        """Keep what bands, flags and explanations need to know of the training cohort. `fit` ends with this."""
+        self.profile_ = self._profile(cohort)
+        self.experience_ = Experience.of(cohort.outcome, cohort.patient_count)
+        if self.profile_ is not None and not self._has_errors():
+            self.misfit_ = intervals.misfit_of(self, cohort, self.profile_)
+
+    def _profile(self, cohort: Cohort) -> Profile | None:
+        return Profile.of(cohort)
+
+    def _has_errors(self) -> bool:
+        """Whether `_moved` gives the model's error in full."""
+        return False
 
     def predict_survival(self, X: Any, times: Any, *, given: Any = None) -> Floats:
         """(patients, times): the probability of no event by each time.
@@ -96,6 +153,42 @@ class SurvivalModel(Estimator, ABC):
     def predict_incidence(self, X: Any, times: Any, *, given: Any = None) -> Floats:
         """(patients, causes, times): the probability that each cause has struck first by each time."""
         return self._predict_states(X, times, given, slice(1, None))
+
+    def predict_interval(self, X: Any, times: Any, level: float = 0.9, *, given: Any = None) -> tuple[Floats, Floats]:
+        """The lower and upper edge of a pointwise band around `predict_survival`, each (patients, times).
+
+        It holds the true probability for about a share `level` of patients and times. `docs/uncertainty.md` has
+        the methods and their measured coverage.
+        """
+        lower, upper = intervals.risk_bands(self, self._table(X, for_survival=True), times, level, given)
+        return 1 - upper[:, 0], 1 - lower[:, 0]
+
+    def predict_incidence_interval(
+        self, X: Any, times: Any, level: float = 0.9, *, given: Any = None
+    ) -> tuple[Floats, Floats]:
+        """The same around `predict_incidence`, each (patients, causes, times)."""
+        lower, upper = intervals.risk_bands(self, self._table(X, given is not None), times, level, given)
+        return lower[:, 1:], upper[:, 1:]
+
+    def predict_lower_bound(
+        self, X: Any, level: float = 0.9, *, cause: int | str | None = None, given: Any = None
+    ) -> Floats:
+        """A time before which at most a share 1 - `level` of patients have an event, or that of one `cause`.
+
+        The model must come from `cohorta.conformalize`. With delayed entry, `given` is each patient's entry.
+        """
+        features = self._read(X, for_survival=cause is None or given is not None)
+        return intervals.lower_bounds(self, features, level, cause, given)
+
+    def flag_unusual(self, X: Any) -> pd.DataFrame:
+        """For each patient, whether they are `unusual` beside the training cohort, and the `reason`.
+
+        `percentile` ranks their distance from the cohort's centre among the training patients'. About one in a
+        hundred of those would be flagged. A flagged patient's prediction, and its band, deserve less trust.
+        """
+        profile, table = intervals.summaries_of(self)[0], self._table(X)
+        table = table[find_columns(table, SurvivalModel._cell_names(self))]
+        return profile.unusual(self.schema_, table, self.schema_.read(table, report=False))
 
     def predict_cumulative_hazard(self, X: Any, times: Any) -> Floats:
         """(patients, times): minus the log of survival, for all causes together."""
@@ -170,6 +263,9 @@ class SurvivalModel(Estimator, ABC):
         return tags
 
     def _read(self, X: Any, for_survival: bool = False) -> Floats:
+        return self._features(self._table(X, for_survival))
+
+    def _table(self, X: Any, for_survival: bool = False) -> pd.DataFrame:
         self._require_fitted()
         if for_survival and not self.gives_survival_:
             raise InputError(
@@ -178,7 +274,7 @@ class SurvivalModel(Estimator, ABC):
         table = self.schema_.frame(X)
         if not len(table):
             raise InputError("The table has no rows to predict for.")
-        return self._features(table)
+        return table
 
     def _curves(self, features: Floats, times: Floats, given: Floats | None = None) -> Floats:
         """`_states` among those event-free at `given` (patients or 1, 1), and never from before the earliest entry."""
@@ -216,16 +312,30 @@ class SurvivalModel(Estimator, ABC):
 
     def _predict_states(self, X: Any, times: Any, given: Any, which: int | slice) -> Floats:
         features = self._read(X, for_survival=which == 0 or given is not None)
-        grid = self._time_grid(times, len(features))
+        return self._states_of(
+            features, self._time_grid(times, len(features)), self._given(given, len(features)), which
+        )
+
+    def _given(self, given: Any, patients: int) -> Floats | None:
         start = None if given is None else self._checked(as_times(given, "given"))[:, None]
-        if start is not None and len(start) not in (1, len(features)):
-            raise InputError(f"`given=` needs one time, or one for each of the {len(features):,} patients.")
+        if start is not None and len(start) not in (1, patients):
+            raise InputError(f"`given=` needs one time, or one for each of the {patients:,} patients.")
+        return start
+
+    def _states_of(
+        self, features: Floats, grid: Floats, start: Floats | None = None, which: int | slice = slice(None)
+    ) -> Floats:
+        """`_curves`, in bounded memory."""
 
         def states(rows: slice) -> Floats:
             known = None if start is None else own_rows(start, rows)
             return np.clip(self._curves(features[rows], own_rows(grid, rows), known)[:, which], 0, 1)
 
         return self._in_blocks(features, grid.shape[1], states)
+
+
+def risk_times(y: Outcome) -> Floats:
+    return np.quantile(y.end[y.event > 0], (np.arange(16) + 0.5) / 16)
 
 
 def distinct_names(models: Sequence[object]) -> list[str]:

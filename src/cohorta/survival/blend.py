@@ -13,6 +13,7 @@ from cohorta import settings
 from cohorta.arrays import Floats
 from cohorta.errors import InputError
 from cohorta.metrics.censoring import Censoring
+from cohorta.survival.bands import Weights
 from cohorta.survival.base import SurvivalModel, distinct_names
 from cohorta.survival.out_of_fold import Scoring, fit_on_rows, predict_held_out
 from cohorta.table.cohort import Cohort, deal_folds
@@ -20,6 +21,7 @@ from cohorta.table.cohort import Cohort, deal_folds
 # Few events say little about the best weights, so they are pulled toward equal ones, with this many events' force.
 _PRIOR_EVENTS = 300
 _ENOUGH_EVENTS = 2000
+_MOST_MEMBERS = 6
 
 
 class Blend(SurvivalModel):
@@ -77,7 +79,7 @@ class Blend(SurvivalModel):
         means = [model.predict_restricted_mean(table, horizon) for model in self.models_]
         return np.average(means, axis=0, weights=list(self.weights_.values()))
 
-    def _members(self, cohort: Cohort) -> list[SurvivalModel]:
+    def _unfitted(self, cohort: Cohort) -> list[SurvivalModel]:
         import cohorta as co
 
         if self.models is not None:
@@ -91,7 +93,7 @@ class Blend(SurvivalModel):
         return [member.with_defaults(self.random_state, self.n_jobs) for member in members]
 
     def _fit(self, cohort: Cohort) -> None:
-        members = self._members(cohort)
+        members = self._unfitted(cohort)
         self.models_ = [fit_on_rows(member, cohort, np.ones(len(cohort), bool)) for member in members]
         if lacking := [type(model).__name__ for model in self.models_ if not model.gives_survival_]:
             raise InputError(f"{lacking[0]} gives no overall survival for several causes, so it cannot be blended.")
@@ -123,10 +125,29 @@ class Blend(SurvivalModel):
         best = nnls(np.vstack([root, np.ones(len(members))]), np.append(np.zeros(len(members)), 1))[0]
         return best / best.sum(), int(events)
 
-    def _features(self, table: pd.DataFrame) -> Floats:
+    def _cell_names(self) -> list[str]:
+        return [name for model in self.models_ for name in model._cell_names()]
+
+    def _cells(self, table: pd.DataFrame) -> Floats:
+        return np.column_stack([model._cells(table) for model in self.models_])
+
+    def _stratum_labels(self, codes: Floats) -> list[str]:
+        return next(model for model in self.models_ if getattr(model, "strata", None))._stratum_labels(codes)
+
+    def _from_cells(self, cells: Floats) -> Floats:
         """Every member's features side by side, after their widths."""
-        parts = [model._features(table) for model in self.models_]
-        return np.column_stack([np.tile([part.shape[1] for part in parts], (len(table), 1)), *parts])
+        own = np.split(cells, np.cumsum([len(model._cell_names()) for model in self.models_])[:-1], axis=1)
+        parts = [model._from_cells(part) for model, part in zip(self.models_, own, strict=True)]
+        return np.column_stack([np.tile([part.shape[1] for part in parts], (len(cells), 1)), *parts])
+
+    def _band_weights(self) -> Weights:
+        return Weights(members=2.5, sampling=3.6, residual=0.4, curvature=7.7)
+
+    def _members(self) -> list[SurvivalModel]:
+        """Blends in which each ensemble is cut down to one of its members."""
+        parts = [list(model._members()) or [model] for model in self.models_]
+        count = min(max(map(len, parts)), _MOST_MEMBERS)
+        return [self._with(models_=[own[index % len(own)] for own in parts]) for index in range(count)]
 
     def _states(self, features: Floats, times: Floats) -> Floats:
         ends = len(self.models_) + np.cumsum([0, *features[0, : len(self.models_)]]).astype(int)

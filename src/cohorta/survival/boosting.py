@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from cohorta import settings
 from cohorta.arrays import Floats, row_blocks
+from cohorta.survival.bands import Weights
 from cohorta.survival.trees import TreeModel, Trees
 from cohorta.table.cohort import Cohort, deal_folds
 
@@ -109,6 +110,9 @@ class BoostedTrees(TreeModel):
     def _inputs(self, matrix: Floats) -> Floats:
         """Rounded to some fifty values, which spares scikit-learn its slow weighted binning."""
         return np.round(10 * super()._inputs(matrix))
+
+    def _band_weights(self) -> Weights:
+        return Weights(members=0.0, sampling=3.2, residual=0.5, curvature=16.0)
 
     def _periods(self) -> Any:
         """The period that each bin belongs to."""

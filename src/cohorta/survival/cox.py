@@ -1,5 +1,6 @@
 """Cox's proportional hazards regression."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal
 
@@ -13,6 +14,7 @@ from cohorta.errors import InputError, counted, quiet, warn
 from cohorta.stats.cox import fit_cox, proportionality_tests, sandwich
 from cohorta.stats.partial_likelihood import PartialLikelihood
 from cohorta.stats.risk_sets import RiskTable, step_values
+from cohorta.survival.hazard_errors import HazardErrors
 from cohorta.survival.hazards import Baseline
 from cohorta.survival.proportional import HazardFit, ProportionalModel, Strata, Ties
 from cohorta.survival.regression import (
@@ -178,6 +180,9 @@ class CoxPH(ProportionalModel):
             elif robust:
                 covariance = sandwich(covariance, partial.scores(terms), clusters)
             fitted = HazardFit(coef, Baseline.of(partial), variance)
-            return Estimate(coef / scale, np.diag(covariance) / scale**2, best.unbounded, statistics, fitted)
+            errors = functools.partial(HazardErrors.of, partial, terms, covariance)
+            return Estimate(
+                coef / scale, np.diag(covariance) / scale**2, best.unbounded, statistics, fitted, (), errors
+            )
 
         return solve

@@ -1,5 +1,6 @@
 """Cox regression with a ridge, lasso or elastic-net penalty, chosen by cross-validation."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -11,6 +12,7 @@ from cohorta.arrays import Floats
 from cohorta.stats.cox import fit_cox, sandwich
 from cohorta.stats.elastic_net import coefficient_path, penalty_grid
 from cohorta.stats.partial_likelihood import PartialLikelihood, RiskSets
+from cohorta.survival.hazard_errors import HazardErrors
 from cohorta.survival.hazards import Baseline
 from cohorta.survival.proportional import HazardFit, ProportionalModel, Strata, Ties
 from cohorta.survival.regression import Estimate, Interactions, Missing, References, Solver, Splines
@@ -103,7 +105,7 @@ class CoxNet(ProportionalModel):
         infers = cohort.inference and len(sets.events) >= _EVENTS_PER_TERM * len(scale)
 
         def solve(terms: Floats) -> Estimate:
-            fitted = None
+            fitted = errors = None
             statistics: dict[str, Any] = {}
             if label not in self.paths_:  # The imputations that follow serve only the fit with no penalty.
                 partial, coef, penalty = self._follow_path(cohort, cause, sets, terms)
@@ -116,10 +118,14 @@ class CoxNet(ProportionalModel):
                 if self._needs_robust_errors(cohort, sets):
                     scores = PartialLikelihood(sets, terms @ best.parameters).scores(terms)
                     covariance = sandwich(covariance, scores, cohort.patients)
+                if fitted is not None:  # The band has the width of the fit with no penalty, as the summary has.
+                    errors = functools.partial(HazardErrors.of, partial, terms, covariance)
                 coef, variance = (
                     np.where(best.unbounded, np.nan, part) for part in (best.parameters, np.diag(covariance))
                 )
-            return Estimate(coef / scale, variance / scale**2, np.zeros(len(scale), bool), statistics, fitted)
+            return Estimate(
+                coef / scale, variance / scale**2, np.zeros(len(scale), bool), statistics, fitted, (), errors
+            )
 
         return solve
 

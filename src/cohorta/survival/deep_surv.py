@@ -1,15 +1,19 @@
 """DeepSurv: Cox's model with a network in place of the linear predictor."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from cohorta.arrays import Floats
 from cohorta.errors import InputError
+from cohorta.neural.blocks import outputs_of
 from cohorta.neural.cox import CoxNetwork, RankedRows
+from cohorta.neural.layers import padded_width
 from cohorta.stats.partial_likelihood import PartialLikelihood, RiskSets
 from cohorta.stats.risk_sets import entry_position
+from cohorta.survival.bands import Weights
 from cohorta.survival.feedforward import FeedforwardModel
 from cohorta.survival.hazards import Baseline, all_steps, step_states
 from cohorta.table.cohort import Cohort
@@ -52,14 +56,44 @@ class DeepSurv(FeedforwardModel):
         return result
 
     def _fit(self, cohort: Cohort) -> None:
-        y, event = cohort.outcome, self._order_causes(cohort.outcome)
+        event = self._order_causes(cohort.outcome)
+        self._learn_encoding(cohort)
+        causes, rows = len(self.learned_causes_), self.network_rows(cohort)
+        self._train(lambda rng: CoxNetwork(self._new_network(causes, rng)), rows, cohort, event)
+        self._learn_baselines(cohort)
+
+    def _tune(self, cohort: Cohort) -> None:
+        if not cohort.outcome.event_counts[self.learned_causes_ - 1].all():
+            raise InputError("To be fine-tuned, DeepSurv needs an event of each cause. Recalibrate it instead.")
+        super()._tune(cohort)
+        self._learn_baselines(cohort)
+
+    def network_rows(self, cohort: Cohort) -> RankedRows:
+        y, event = cohort.outcome, self._cause_codes(cohort.outcome)
         times, rank = np.unique(y.time, return_inverse=True)
         entry = np.zeros(len(y), int) if y.entry is None else entry_position(times, y.entry)
-        rows = RankedRows(self._learn_inputs(cohort), rank.astype(np.int32), event, (entry - 1).astype(np.int32))
-        self._train(lambda rng: CoxNetwork(self._new_network(len(self.learned_causes_), rng)), rows, cohort, event)
+        return RankedRows(self._inputs(cohort.matrix), rank.astype(np.int32), event, (entry - 1).astype(np.int32))
+
+    def _learn_baselines(self, cohort: Cohort) -> None:
+        y = cohort.outcome
         self.baselines_ = [
             Baseline.of(PartialLikelihood(RiskSets(y, cause), log_hazard))
             for cause, log_hazard in zip(self.learned_causes_, self._log_hazards(cohort.matrix).T, strict=True)
+        ]
+
+    def _band_weights(self) -> Weights:
+        return Weights(members=2.2, sampling=0.8, residual=1.0, curvature=13.0)
+
+    def _members(self) -> list[Self]:
+        """A network's log hazard has no level of its own, so all are made to agree on the average patient."""
+        levels = np.array(
+            [outputs_of(own, np.zeros((1, padded_width(self.encoding_.width))))[0] for own in self.networks_]
+        )
+        return [
+            member._with(
+                baselines_=[replace(own, jump=own.jump * by) for own, by in zip(self.baselines_, factors, strict=True)]
+            )
+            for member, factors in zip(super()._members(), np.exp(levels.mean(axis=0) - levels), strict=True)
         ]
 
     def _log_hazards(self, matrix: Floats) -> Floats:

@@ -7,6 +7,7 @@ import numpy as np
 
 from cohorta.arrays import Floats
 from cohorta.neural.binned import BinnedNetwork, BinnedRows
+from cohorta.survival.bands import Weights
 from cohorta.survival.bins import Bins, masses_from_hazards
 from cohorta.survival.feedforward import FeedforwardModel
 from cohorta.table.cohort import Cohort
@@ -24,8 +25,7 @@ class _BinnedModel(FeedforwardModel):
     def _fit(self, cohort: Cohort) -> None:
         y, event = cohort.outcome, self._order_causes(cohort.outcome)
         self.bins_ = Bins.of(y, self.bins)
-        start, stop = (part.astype(np.float32) for part in self.bins_.spans(y))
-        rows = BinnedRows(self._learn_inputs(cohort), event, stop, None if y.entry is None else start)
+        self._learn_encoding(cohort)
 
         # Each network starts from the cohort's own curves. The half event keeps every log odds finite.
         events, at_risk = self.bins_.totals(y)
@@ -37,7 +37,15 @@ class _BinnedModel(FeedforwardModel):
             network = partial(self._new_network, rng=rng)
             return BinnedNetwork.new(network, odds, int(self.bins), self._sequential, self._ranking())
 
-        self._train(build, rows, cohort, event)
+        self._train(build, self.network_rows(cohort), cohort, event)
+
+    def network_rows(self, cohort: Cohort) -> BinnedRows:
+        y = cohort.outcome
+        start, stop = (part.astype(np.float32) for part in self.bins_.spans(y))
+        return BinnedRows(self._inputs(cohort.matrix), self._cause_codes(y), stop, None if y.entry is None else start)
+
+    def _band_weights(self) -> Weights:
+        return Weights(members=3.3, sampling=1.9, residual=1.1, curvature=1.5)
 
     def _states(self, features: Floats, times: Floats) -> Floats:
         masses = np.mean(self._outputs(features), axis=0)[:, :, : len(self.bins_)]

@@ -6,7 +6,6 @@ from typing import ClassVar
 import numpy as np
 
 from cohorta import settings
-from cohorta.arrays import Floats
 from cohorta.neural.layers import Architecture, Mlp, padded_width
 from cohorta.survival.networks import NeuralModel
 from cohorta.table.cohort import Cohort
@@ -46,9 +45,8 @@ class FeedforwardModel(NeuralModel):
     ) -> None:
         self._keep(locals())
 
-    def _learn_inputs(self, cohort: Cohort) -> Floats:
+    def _learn_encoding(self, cohort: Cohort) -> None:
         self.encoding_ = Encoding.learn(cohort.schema, cohort.matrix, self.scaling, missing_flags=True)
-        return self._inputs(cohort.matrix)
 
     def _new_network(self, outputs: int, rng: np.random.Generator) -> Mlp:
         hidden = [int(self.hidden_size)] * self.layers

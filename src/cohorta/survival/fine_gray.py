@@ -1,5 +1,7 @@
 """Fine and Gray's regression on cumulative incidence."""
 
+import functools
+
 import numpy as np
 
 from cohorta.arrays import Floats
@@ -7,6 +9,7 @@ from cohorta.errors import InputError
 from cohorta.stats.cox import fit_cox, sandwich
 from cohorta.stats.fine_gray import SubdistributionSets
 from cohorta.stats.partial_likelihood import PartialLikelihood
+from cohorta.survival.hazard_errors import HazardErrors
 from cohorta.survival.hazards import Baseline
 from cohorta.survival.proportional import BaselineModel, HazardFit
 from cohorta.survival.regression import Estimate, Interactions, Missing, References, Solver, Splines
@@ -47,10 +50,13 @@ class FineGray(BaselineModel):
             best = fit_cox(sets, terms)
             partial = PartialLikelihood(sets, terms @ best.parameters)
             scores = partial.scores(terms) + sets.censoring_scores(partial, terms)
-            variance = np.diag(sandwich(best.covariance, scores, cohort.patients))
+            covariance = sandwich(best.covariance, scores, cohort.patients)
             statistics = {"log_likelihood": best.log_likelihood, "null_log_likelihood": best.start_log_likelihood}
             fitted = HazardFit(best.parameters, Baseline.of(partial))
-            return Estimate(best.parameters / scale, variance / scale**2, best.unbounded, statistics, fitted)
+            variance, errors = np.diag(covariance), functools.partial(HazardErrors.of, partial, terms, covariance)
+            return Estimate(
+                best.parameters / scale, variance / scale**2, best.unbounded, statistics, fitted, (), errors
+            )
 
         return solve
 

@@ -1,6 +1,7 @@
 """A random survival forest on scikit-learn's regression trees."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -9,6 +10,7 @@ from sklearn.ensemble import RandomForestRegressor
 
 from cohorta import settings
 from cohorta.arrays import Floats, row_blocks
+from cohorta.survival.bands import Weights
 from cohorta.survival.bins import exposure
 from cohorta.survival.trees import TreeModel, Trees
 from cohorta.table.cohort import Cohort
@@ -89,6 +91,15 @@ class SurvivalForest(TreeModel):
             )
         means = (totals[:, :-1] / totals[:, -1:]).astype(np.float32)
         self.leaf_events_, self.leaf_exposure_ = means[:, :cells].reshape(leaves, -1, len(bins)), means[:, cells:]
+
+    def _band_weights(self) -> Weights:
+        return Weights(members=2.2, sampling=1.4, residual=0.8, curvature=7.0)
+
+    def _members(self) -> list["SurvivalForest"]:
+        """Small forests of ten trees."""
+        roots = self.trees_.roots
+        groups = np.array_split(roots, max(len(roots) // 10, 2))[:20]
+        return [self._with(trees_=replace(self.trees_, roots=own)) for own in groups if len(own)]
 
     def _bin_hazards(self, inputs: Floats) -> Floats:
         member = _membership(self.trees_.leaves(inputs), len(self.leaf_exposure_))

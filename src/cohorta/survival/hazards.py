@@ -16,6 +16,8 @@ Cumulative = Callable[[slice, Floats], Floats]
 # With more steps than this, the product over them is taken in `_CELLS` runs of neighbouring steps.
 _MAX_EXACT_STEPS = 2000
 _CELLS = 800
+# A curve that reaches 0 would otherwise have an infinite hazard.
+_LEAST_SURVIVAL = 1e-12
 
 
 @store.register
@@ -108,3 +110,15 @@ def _states(
         return np.concatenate([survival - leaving, incidence + leaving * shares(rest)], axis=1)
 
     return np.concatenate([block(own) for own in row_blocks(rows, 8 * causes * len(edges))])
+
+
+def cause_hazards(states: Floats) -> Floats:
+    """(patients, causes, times): each cause's cumulative hazard since the first of some rising times."""
+    return np.pad(np.cumsum(hazards_between(states[..., :-1], states[..., 1:]), axis=2), ((0, 0), (0, 0), (1, 0)))
+
+
+def hazards_between(before: Floats, after: Floats) -> Floats:
+    """Each cause's hazard from one set of states to a later one, if they are in proportion meanwhile."""
+    gained = np.maximum(after[:, 1:] - before[:, 1:], 0)
+    total = np.log(np.maximum(before[:, :1], _LEAST_SURVIVAL) / np.maximum(after[:, :1], _LEAST_SURVIVAL))
+    return np.maximum(total, 0) * gained / np.maximum(gained.sum(axis=1, keepdims=True), np.finfo(float).tiny)

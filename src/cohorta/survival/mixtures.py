@@ -26,9 +26,10 @@ def pooled(members: Sequence[Mixture]) -> Mixture:
 def evaluate(method: Callable[..., Any], mixtures: Mixture, times: Floats) -> Floats:
     """(patients, states, times), for a method of `Mixture` that takes one time. `times` is (patients or 1, times)."""
     count = times.shape[1]
-    times = np.pad(times, ((0, 0), (0, -count % _BLOCK_TIMES)), "edge")
+    size = 1 if count == 1 else _BLOCK_TIMES  # Explanations ask for one time, and for very many rows.
+    times = np.pad(times, ((0, 0), (0, -count % size)), "edge")
     times = np.broadcast_to(times, (len(mixtures.log_weight), times.shape[1]))
-    parts = np.split(times, times.shape[1] // _BLOCK_TIMES, axis=1)
+    parts = np.split(times, times.shape[1] // size, axis=1)
     return np.concatenate([over_blocks(_compiled(method), None, (mixtures, part)) for part in parts], axis=2)[
         ..., :count
     ]

@@ -1,8 +1,10 @@
 """What the neural survival models share: inputs, the members' splits, and the call to the training loop."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
+import jax
 import joblib
 import numpy as np
 import pandas as pd
@@ -47,6 +49,18 @@ class NeuralModel(SurvivalModel):
         "fade_after": settings.whole(1, 10**9) | settings.one_of(None),
         "average_weights": settings.FLAG,
     }
+
+    @abstractmethod
+    def network_rows(self, cohort: Cohort) -> Any:
+        """What the networks train on, for any cohort with this model's schema and causes."""
+
+    def _tune(self, cohort: Cohort) -> None:
+        """Train further, from the present weights."""
+        networks = iter(jax.device_put(self.networks_))
+        self._train(lambda rng: next(networks), self.network_rows(cohort), cohort, self._cause_codes(cohort.outcome))
+
+    def _members(self) -> list[Self]:
+        return [self._with(networks_=[network]) for network in self.networks_]
 
     def _inputs(self, matrix: Floats, missing: float = 0.0) -> Floats:
         return self.encoding_.apply(matrix, padded_width(self.encoding_.width), missing)

@@ -1,6 +1,6 @@
 """Parametric regression, on the same distributions and likelihood as SAVAE."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any, ClassVar
 
@@ -16,6 +16,8 @@ from cohorta.likelihood.distributions import Family, TimeDistribution, find_fami
 from cohorta.neural.blocks import over_blocks
 from cohorta.stats.cox import sandwich
 from cohorta.stats.newton import Maximum, maximise
+from cohorta.survival.bands import STEP
+from cohorta.survival.hazard_errors import directions
 from cohorta.survival.hazards import smooth_states
 from cohorta.survival.mixtures import evaluate
 from cohorta.survival.observations import event_intervals
@@ -91,9 +93,13 @@ class AFT(RegressionModel, SmoothModel):
                 "null_log_likelihood": null.log_likelihood - shift,
             }
             variance = np.sum(jacobian @ covariance * jacobian, axis=1)
-            return Estimate(coef, variance, best.unbounded[:size], statistics, best.parameters, extra)
+            errors = partial(directions, covariance)
+            return Estimate(coef, variance, best.unbounded[:size], statistics, best.parameters, extra, errors)
 
         return solve
+
+    def _moves(self, fit: Floats, errors: Floats, parts: int) -> Iterator[Floats]:
+        return iter(fit + STEP * errors.T)
 
     def _reported(self, parameters: Floats, size: int) -> tuple[Floats, Floats, list[str]]:
         """The summary's coefficients, their derivatives in `parameters`, and the names of those after the terms."""

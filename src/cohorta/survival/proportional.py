@@ -1,7 +1,7 @@
 """What the regressions with a baseline hazard share: CoxPH, CoxNet and FineGray."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -11,6 +11,7 @@ from cohorta import settings, store
 from cohorta.arrays import Floats, Ints, own_rows
 from cohorta.errors import InputError, quoted
 from cohorta.stats.partial_likelihood import RiskSets
+from cohorta.survival.hazard_errors import HazardErrors
 from cohorta.survival.hazards import Baseline, all_steps, step_states
 from cohorta.survival.regression import RegressionModel
 from cohorta.table.cohort import Cohort
@@ -65,6 +66,9 @@ class BaselineModel(RegressionModel):
             raise InputError(f"Cause {cause!r} had no events in training, so it has no regression.")
         return number, self.fits_[number]
 
+    def _moves(self, fit: HazardFit, errors: HazardErrors, parts: int) -> Iterator[HazardFit]:
+        return (replace(fit, coef=coef, baseline=own) for coef, own in errors.moves(fit.coef, fit.baseline, parts))
+
     def _steps(self) -> Floats:
         return all_steps([fit.baseline for fit in self.fits_.values()])
 
@@ -114,8 +118,20 @@ class ProportionalModel(BaselineModel):
         """Fractional weights count no real rows, and a patient's rows are not independent."""
         return cohort.rows_are_dependent or bool((sets.weights % 1 != 0).any())
 
-    def _features(self, table: pd.DataFrame) -> Floats:
+    def _cell_names(self) -> list[str]:
+        return super()._cell_names() + [", ".join(as_list(self.strata))] * bool(self.strata)
+
+    def _stratum_labels(self, codes: Floats) -> list[str]:
+        return np.take(self.strata_ or [], codes.astype(int)).tolist()
+
+    def _from_cells(self, cells: Floats) -> Floats:
         """The terms, then the stratum."""
+        covariates, stratum = (cells[:, :-1], cells[:, -1]) if self.strata else (cells, np.zeros(len(cells)))
+        return np.column_stack([self._terms(covariates), stratum])
+
+    def _cells(self, table: pd.DataFrame) -> Floats:
+        if not self.strata:
+            return super()._cells(table)
         if self.strata_ is None:
             raise InputError("The strata are identifiers, which no model keeps. Only predict_log_hazard is possible.")
         strata = self._groups(table, self.strata)
@@ -125,7 +141,7 @@ class ProportionalModel(BaselineModel):
         codes = [known.get(label, known.get(label_key(label))) for label in strata.labels]
         if unseen := [label for label, code in zip(strata.labels, codes, strict=True) if code is None]:
             raise InputError(f"There is no baseline for {strata.name} {quoted(unseen)}, only {quoted(self.strata_)}.")
-        return np.column_stack([super()._features(table), np.array(codes)[strata.codes]])
+        return np.column_stack([super()._cells(table), np.array(codes)[strata.codes]])
 
     def _uses_product_limit(self) -> bool:
         return True

@@ -1,7 +1,7 @@
 """What the regression models share: terms, missing cells, and the table of coefficients."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
@@ -35,6 +35,7 @@ class Estimate:
     """One cause's fit. `coef` and `variance` are in the columns' own units, and `fitted` is what prediction needs.
 
     Entries of `coef` past the design's terms are named in `extra`. `unbounded` marks terms that ran away.
+    `errors` works out what `_moves` needs for bands.
     """
 
     coef: Floats
@@ -43,6 +44,7 @@ class Estimate:
     statistics: dict[str, float]
     fitted: Any
     extra: Sequence[str] = field(default_factory=tuple)
+    errors: Callable[[], Any] | None = None
 
 
 # From standardised terms to a fit. It is called again for each imputation.
@@ -68,6 +70,7 @@ class RegressionModel(SurvivalModel):
     statistics_: pd.DataFrame
     rows_left_out_: int
     imputations_: int
+    errors_: dict[int, Any] | None = None
 
     ratio_name: ClassVar[str] = "Hazard ratio"
     _rules: ClassVar[Mapping[str, settings.Rule]] = {
@@ -92,6 +95,17 @@ class RegressionModel(SurvivalModel):
 
     def _is_penalised(self) -> bool:
         return False
+
+    @abstractmethod
+    def _moves(self, fit: Any, errors: Any, parts: int) -> Iterator[Any]:
+        """One cause's fit, moved a step along each direction of its error."""
+
+    def _has_errors(self) -> bool:
+        return self.errors_ is not None and len(self.errors_) == len(self.fits_)
+
+    def _moved(self, parts: int) -> list[SurvivalModel]:
+        moves = ((cause, self._moves(self.fits_[cause], own, parts)) for cause, own in (self.errors_ or {}).items())
+        return [self._with(fits_=self.fits_ | {cause: fit}) for cause, fits in moves for fit in fits]
 
     def summary(self, cause: int | str | None = None, *, level: float = 0.95) -> pd.DataFrame:
         """A row per term: `coef`, its `se`, the `ratio` exp(coef) with its interval `lower` to `upper`, `z` and `p`.
@@ -137,6 +151,8 @@ class RegressionModel(SurvivalModel):
         terms = self.design_.terms(filled)
         estimates = [solve(terms) for solve in solvers]
         self.fits_ = {cause: estimate.fitted for cause, estimate in zip(causes, estimates, strict=True)}
+        wanted = zip(causes, estimates, strict=True) if cohort.inference else ()
+        self.errors_ = {cause: estimate.errors() for cause, estimate in wanted if estimate.errors}
 
         self.imputations_ = self.imputations if filled is not base and self._infers(cohort) else 0
         pooled = self._imputed(cohort, base, solvers) if self.imputations_ else [[] for _ in causes]
@@ -176,7 +192,7 @@ class RegressionModel(SurvivalModel):
         )
         causes, rng = [self._risk_sets(cohort, cause) for cause in self.fits_], np.random.default_rng(self.random_state)
         copies = impute(base, self.design_, causes, known, self.imputations, rng)
-        fits = [[solve(terms) for solve in solvers] for terms in map(self.design_.terms, copies)]
+        fits = [[replace(solve(terms), errors=None) for solve in solvers] for terms in map(self.design_.terms, copies)]
         return [list(draws) for draws in zip(*fits, strict=True)]
 
     def _warn_of_separation(self, estimate: Estimate, label: str) -> None:
@@ -187,8 +203,8 @@ class RegressionModel(SurvivalModel):
                 "column out, or use CoxPH with a penalty, such as `penalty=0.01`."
             )
 
-    def _features(self, table: pd.DataFrame) -> Floats:
-        return self._terms(self.schema_.read(table))
+    def _from_cells(self, cells: Floats) -> Floats:
+        return self._terms(cells)
 
     def _terms(self, matrix: Floats) -> Floats:
         return self.design_.terms(self.design_.filled(self.design_.base(matrix)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import jax
 import numpy as np
@@ -15,6 +15,8 @@ from cohorta.likelihood.distributions import Family, find_families
 from cohorta.neural.layers import Architecture, Frozen
 from cohorta.neural.savae import SavaeNetwork, SavaeRows, TimeDecoder
 from cohorta.neural.vae import Encoder
+from cohorta.survival.bands import Weights
+from cohorta.survival.latent import drawn_outputs, latent_codes
 from cohorta.survival.mixtures import evaluate, pooled
 from cohorta.survival.networks import NeuralModel
 from cohorta.survival.observations import event_intervals
@@ -37,6 +39,7 @@ class SAVAE(NeuralModel, SmoothModel):
     """
 
     time_unit_: float
+    _draw: Floats | None = None  # Standard deviations from the latent mean, for a band.
 
     _handles_intervals = True
     _rules: ClassVar[Mapping[str, settings.Rule]] = {
@@ -109,6 +112,14 @@ class SAVAE(NeuralModel, SmoothModel):
         }
         return cls(**published | changes)
 
+    def transform(self, X: Any) -> Floats:
+        """(patients, `latent_size`): each patient's latent code, at its mean.
+
+        The members' codes are put side by side, and reduced to the directions in which they vary most together.
+        """
+        matrix = self._read(X)
+        return latent_codes(self.networks_, self._inputs(matrix), self.encoding_.width)
+
     def _fit(self, cohort: Cohort) -> None:
         rows, build = self.prepare(cohort)
         self._train(build, rows, cohort, rows.seen.event)
@@ -147,6 +158,22 @@ class SAVAE(NeuralModel, SmoothModel):
     def _setting(self, name: str) -> Any:
         value = getattr(self, name)
         return _PUBLISHED[name][len(self.causes_) > 1] if value == "thesis" else value
+
+    def _members(self) -> list[Self]:
+        """A lone network has only its latent draws to show doubt. Beside several members they add nothing."""
+        if len(self.networks_) > 1:
+            return super()._members()
+        return [self._with(_draw=draw) for draw in np.random.default_rng(0).standard_normal((6, self.latent_size))]
+
+    def _band_weights(self) -> Weights:
+        if len(self.networks_) > 1:
+            return Weights(members=3.0, sampling=1.3, residual=1.0, curvature=2.5)
+        return Weights(members=0.5, sampling=3.3, residual=1.0, curvature=3.3)
+
+    def _outputs(self, matrix: Floats) -> list[Any]:
+        if self._draw is None:
+            return super()._outputs(matrix)
+        return [drawn_outputs(network, self._draw, self._inputs(matrix)) for network in self.networks_]
 
     def _evaluate(self, method: Callable[..., Any], features: Floats, times: Floats) -> Floats:
         return evaluate(method, pooled(self._outputs(features)), times / self.time_unit_)

@@ -1,0 +1,62 @@
+"""Setting a model's conformal lower bounds from patients that it has not seen."""
+
+from typing import Any
+
+import numpy as np
+
+from cohorta.arrays import Floats
+from cohorta.errors import InputError, quiet, warn
+from cohorta.evaluation.censoring_model import find_censoring
+from cohorta.survival import bands
+from cohorta.survival.base import SurvivalModel
+from cohorta.survival.lower_bounds import Conformal, cuts_of
+from cohorta.survival.other_table import is_training_outcome, read_for
+from cohorta.survival.out_of_fold import fit_on_rows
+from cohorta.table.cohort import Cohort, deal_folds
+from cohorta.table.outcome import Outcome
+
+_FOLDS = 5
+_FEWEST_ROWS = 20
+# Bounds stop where this share of patients is still followed, so that no event has a weight above its inverse.
+_LEAST_FOLLOWED = 0.2
+
+
+def conformalize(model: SurvivalModel, X: Any, y: Any, *, groups: Any = None, random_state: int | None = 0) -> Any:
+    """A copy of `model` whose `predict_lower_bound` holds its level for patients like these, right or wrong as it is.
+
+    Give patients that took no part in training, or else the whole training table, which is recognised and scored by
+    five-fold cross-validation. The bound allows for censoring that depends on the covariates, but not on the event.
+    """
+    return conformalize_cohort(model, read_for(model, X, y, groups), random_state)
+
+
+def conformalize_cohort(model: SurvivalModel, cohort: Cohort, random_state: int | None) -> SurvivalModel:
+    y = cohort.outcome
+    if len(y) < _FEWEST_ROWS:
+        raise InputError(f"Lower bounds need at least {_FEWEST_ROWS} rows, but the table has {len(y)}.")
+    if is_training_outcome(model, y):
+        warn(f"This is the model's training table, so the lower bounds come from {_FOLDS} more fits, on parts of it.")
+        fold = deal_folds(y.event, cohort.patients, _FOLDS, np.random.default_rng(random_state))
+        scores: Floats = np.empty((len(y), 1 + len(y.causes)))
+        for held in (fold == index for index in np.unique(fold)):
+            scores[held] = _scores(fit_on_rows(model, cohort, ~held), cohort[held])
+    else:
+        scores = _scores(model, cohort)
+    # An interval's event counts as coming at its start, which can only lower the bounds.
+    since_entry = Outcome(y.time - (0 if y.entry is None else y.entry), y.event, y.causes)
+    censoring = find_censoring(cohort, since_entry)[0]
+    horizon = censoring.last_time_above(_LEAST_FOLLOWED)
+    counted = (y.event > 0) & (since_entry.time < horizon) & (y.time < model.follow_up_[1])
+    weights = 1 / np.maximum(censoring.at(since_entry.time, before=True), _LEAST_FOLLOWED)
+    cases = [counted, *(counted & (y.event == cause) for cause in range(1, len(y.causes) + 1))]
+    cuts = [cuts_of(scores[rows, state], weights[rows], len(y)) for state, rows in enumerate(cases)]
+    return model._with(conformal_=Conformal(len(y), horizon, np.array(cuts)))
+
+
+def _scores(model: SurvivalModel, cohort: Cohort) -> Floats:
+    """(rows, 1 + causes): the predicted risks at each row's own time."""
+    y = cohort.outcome
+    with quiet():
+        features = model._features(cohort.table)
+    states = model._states_of(features, y.time[:, None], None if y.entry is None else y.entry[:, None])
+    return np.nan_to_num(bands.risks_of(states)[:, :, 0], nan=1.0)

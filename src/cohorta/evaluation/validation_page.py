@@ -1,0 +1,141 @@
+"""A validation as a page that a clinician can read unaided."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from cohorta import __version__
+from cohorta.evaluation.validation import EVERYONE, Validation
+from cohorta.evaluation.verdict import cause_title
+from cohorta.files import PathLike
+from cohorta.metrics.clinical import calibration_groups
+from cohorta.metrics.distribution import distribution_calibration
+from cohorta.report.numbers import interval, p_value
+from cohorta.report.page import Page
+from cohorta.report.validation_plots import draw_calibration, draw_whole_calibration
+
+_TITLES = {"observed_over_expected": "Observed / expected", "slope": "Slope", "c": "C", "auc": "AUC", "brier": "Brier"}
+
+
+def score_rows(scores: pd.DataFrame, metrics: tuple[str, ...]) -> tuple[list[str], list[list[str]]]:
+    """A header and rows of text, which begin with the levels of the index."""
+    header = [*(str(name).capitalize() for name in scores.index.names), "Events"]
+    shares = ("observed", "predicted") if "observed_over_expected" in metrics else ()
+    rows = []
+    for key, row in scores.iterrows():
+        labels = [
+            f"{part:.6g}" if isinstance(part, float) else part for part in (key if isinstance(key, tuple) else [key])
+        ]
+        risks = [interval(row[name], np.nan, np.nan, form=".1%") for name in shares]
+        figures = [
+            interval(row[name], row[f"{name}_lower"], row[f"{name}_upper"], form=".3f" if name == "brier" else ".2f")
+            for name in metrics
+        ]
+        rows.append([*labels, f"{row['events']:,.0f}", *risks, *figures])
+    return header + [name.capitalize() for name in shares] + [_TITLES[name] for name in metrics], rows
+
+
+def findings(result: Validation) -> Iterator[str]:
+    """A sentence for each cause, at the last of the times."""
+    y, time = result.outcome, result.times[-1]
+    for cause in y.causes:
+        row = result.scores.xs(EVERYONE).xs(cause).iloc[-1]
+        start = f"{cause_title(y, cause)}, by" if len(y.causes) > 1 else "By"
+        start += f" {y.columns.get('time', 'time')} = {time:.6g}:"
+        if np.isnan(row["c"]):
+            yield f"{start} too few events to judge."
+            continue
+        faults = [
+            fault
+            for fault, found in {
+                "too low": row["observed_over_expected_lower"] > 1,
+                "too high": row["observed_over_expected_upper"] < 1,
+                "too spread out": row["slope_upper"] < 1,
+                "too timid": row["slope_lower"] > 1,
+            }.items()
+            if found
+        ]
+        verdict = f"The risks are {' and '.join(faults)}." if faults else "No clear fault in their level or spread."
+        yield f"{start} predicted {row['predicted']:.1%}, observed {row['observed']:.1%}, C {row['c']:.2f}. {verdict}"
+
+
+def write_page(result: Validation, path: PathLike) -> None:
+    y, page = result.outcome, Page("Does the model hold for these patients?")
+    page.box(f"{result.name} on {len(y):,} rows, with {np.count_nonzero(y.event):,} events", findings(result))
+    if result.cautions:
+        page.box("Read these before trusting the figures", result.cautions, "caution")
+    page.heading("At chosen times")
+    page.bullets(
+        [
+            "Observed / expected should be near 1. Above 1, the risks are too low overall.",
+            "The slope should be near 1. Below 1, the risks are too spread out; above 1, too timid.",
+            "C and AUC: how often, of two patients, the one with the event had the higher risk. 0.5 is a coin toss.",
+            f"Brier: the mean squared error of the risks. Brackets hold {100 * result.level:g}% intervals.",
+        ]
+    )
+    _at_times(page, result)
+    page.heading("Over all of follow-up")
+    page.text(
+        "On the left, the mean predicted risk should follow what happened. On the right, each patient's follow-up is "
+        "cut at the same levels of their own predicted hazard, and each stretch should hold as many events as "
+        "expected (D-calibration). A small p says that the predicted curves have the wrong level or shape."
+    )
+    _whole(page, result)
+    if len(result.distribution.index.unique("group")) > 1:
+        page.heading("By subgroup")
+        page.text("With many groups, about one interval in twenty will miss its mark by chance alone.")
+        _subgroups(page, result)
+    if result.updated is not None:
+        page.heading(f"After updating ({result.updated.name})")
+        page.text("Each patient is predicted by a model that was updated on the other four fifths of this table.")
+        page.bullets(findings(result.updated))
+        _at_times(page, result.updated)
+        _whole(page, result.updated)
+    page.text(f"Made with cohorta {__version__}.")
+    page.save(path)
+
+
+def _causes(page: Page, result: Validation) -> Iterator[tuple[int, str]]:
+    y = result.outcome
+    for cause, label in enumerate(y.causes, start=1):
+        if len(y.causes) > 1:
+            page.heading(f"{cause_title(y, label)} ({y.event_counts[cause - 1]:,} events)", 3)
+        yield cause, label
+
+
+def _at_times(page: Page, result: Validation) -> None:
+    y = result.outcome
+    for cause, label in _causes(page, result):
+        scores = result.scores.xs(EVERYONE).xs(label)
+        page.table(*score_rows(scores, ("observed_over_expected", "slope")))
+        page.table(*score_rows(scores, ("c", "auc", "brier")))
+        panels = {
+            f"By {time:.6g}": calibration_groups(
+                y, risk, time, cause=cause, censoring=result.censoring, level=result.level
+            )
+            for time, risk in zip(result.times, result.predictions.risk[:, cause - 1].T, strict=True)
+        }
+        page.figure(draw_calibration(panels), "Observed against predicted risk, in fifths of the patients")
+
+
+def _whole(page: Page, result: Validation) -> None:
+    y, grid, predicted = result.outcome, result.grid, result.predictions
+    weights = np.column_stack(list(result.censoring.weights(y, grid)))
+    for cause, _ in _causes(page, result):
+        cases = (y.event == cause)[:, None] & (y.time[:, None] <= grid)
+        observed = np.sum(weights * cases, axis=0) / np.maximum(weights.sum(axis=0), 1e-300)
+        curves = pd.DataFrame({"Observed": observed, "Predicted": predicted.curve[:, cause - 1].mean(axis=0)}, grid)
+        test = distribution_calibration(predicted.hazard[:, cause - 1], y.event == cause)
+        figure = draw_whole_calibration(curves, test.bins, test.p, y.columns.get("time", "time"))
+        page.figure(figure, "Observed and predicted risk over time, and observed and expected events")
+
+
+def _subgroups(page: Page, result: Validation) -> None:
+    for _, label in _causes(page, result):
+        scores, whole = (table.xs(label, level="cause") for table in (result.scores, result.distribution))
+        page.table(*score_rows(scores.drop(EVERYONE, level="group"), ("observed_over_expected", "slope", "c")))
+        rows = [
+            [group, f"{own.observed:,.0f}", f"{own.expected:,.1f}", p_value(own.p)] for group, own in whole.iterrows()
+        ]
+        page.table(["Over all of follow-up", "Observed events", "Expected", "D-calibration p"], rows, [EVERYONE])

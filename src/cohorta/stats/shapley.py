@@ -1,0 +1,124 @@
+"""Shapley values and SAGE for any function of a table's cells, from few and large calls of it.
+
+A player is a set of columns. An absent player takes its cells from a row of the background, so these are the
+marginal (interventional) values. They are averages over the background of values against one row each, and each
+background row deals the players to the orders afresh. So its sampling errors are independent and cancel, where one
+set of orders for the whole background would repeat the same error for every row.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import comb
+
+from cohorta.arrays import Bools, Floats, Ints, row_blocks
+
+_CANDIDATES, _MOST_BALANCED = 256, 100
+
+
+@dataclass(frozen=True)
+class Game:
+    """`predict` gives one number for each row of cells. `players` has the player, from 0, of each column."""
+
+    predict: Callable[[Floats], Floats]
+    background: Floats
+    players: Ints
+
+    @property
+    def size(self) -> int:
+        return int(self.players.max()) + 1
+
+    def shapley(self, rows: Floats, orders: int, rng: np.random.Generator) -> Floats:
+        """(rows, players). They sum to the row's prediction less the background's mean, whatever `orders` is.
+
+        Each background row is walked to the patient in `orders` orders and their reverses, which is exact
+        for interactions of two players. If every coalition costs no more than that, the values are exact.
+        """
+        if self.size < 30 and 2**self.size - 2 <= 2 * orders * max(self.size - 1, 1):
+            return self.exact(rows)
+        ranks = _and_reversed(_balanced(orders, self.size, rng)[:, _random(len(self.background), self.size, rng)])
+        starts = np.tile(np.arange(len(self.background)), 2 * orders)
+        own, other, totals = self.predict(rows), self.predict(self.background), np.zeros((len(rows), self.size))
+        for block in self._blocks(len(rows) * len(ranks), self.size):
+            row, walk = np.divmod(block, len(ranks))
+            path = self._walk(rows[row], self.background[starts[walk]], ranks[walk], own[row], other[starts[walk]])
+            np.add.at(totals, row, np.take_along_axis(np.diff(path), ranks[walk], axis=1))
+        return totals / len(ranks)
+
+    def exact(self, rows: Floats) -> Floats:
+        count, others = 2**self.size, len(self.background)
+        present = (np.arange(count)[:, None] >> np.arange(self.size) & 1).astype(bool)
+        worth = np.zeros(len(rows) * count)
+        for block in self._blocks(len(worth), others):
+            row, coalition = np.divmod(block, count)
+            mixed = np.where(present[coalition][:, None, self.players], rows[row, None], self.background)
+            worth[block] = self.predict(mixed.reshape(-1, mixed.shape[2])).reshape(-1, others).mean(axis=1)
+        share = 1 / (self.size * comb(self.size - 1, present.sum(axis=1, keepdims=True) - present))
+        return worth.reshape(len(rows), count) @ np.where(present, share, -share)
+
+    def sage(self, rows: Floats, outcomes: Floats, rng: np.random.Generator) -> Floats:
+        """(rows, players): how far each player lowers each row's squared error (Covert, Lundberg and Lee 2020).
+
+        The prediction from some players is the mean over the background of the rest, so a row's order is shared by
+        the whole background. Each row has an order of its own, and its reverse.
+        """
+        ranks, others = _and_reversed(_random(len(rows), self.size, rng)), len(self.background)
+        own, other, paths = self.predict(rows), self.predict(self.background), np.zeros((len(ranks), self.size + 1))
+        for block in self._blocks(len(ranks) * others, self.size):
+            walk, start = np.divmod(block, others)
+            row = walk % len(rows)
+            np.add.at(paths, walk, self._walk(rows[row], self.background[start], ranks[walk], own[row], other[start]))
+        errors = (paths / others - np.tile(outcomes, 2)[:, None]) ** 2
+        return np.take_along_axis(-np.diff(errors), ranks, axis=1).reshape(2, len(rows), -1).mean(axis=0)
+
+    def _blocks(self, jobs: int, rows_each: int) -> list[Ints]:
+        return [np.arange(*part.indices(jobs)) for part in row_blocks(jobs, rows_each * max(len(self.players), 64))]
+
+    def _walk(self, rows: Floats, starts: Floats, ranks: Ints, at_end: Floats, at_start: Floats) -> Floats:
+        """(walks, players + 1): the prediction as each start turns into its row, a player at a time.
+
+        A step that changes no cell, or that ends at the row itself, needs no call.
+        """
+        ranks, steps = ranks[:, self.players], np.arange(self.size + 1)
+        walk, column = np.nonzero(_differ(rows, starts))
+        changed = np.zeros((len(rows), self.size + 1), bool)
+        changed[walk, ranks[walk, column] + 1] = True
+        latest = np.maximum.accumulate(changed * steps, axis=1)
+        path = np.where(steps == 0, at_start[:, None], at_end[:, None])
+        walk, step = np.nonzero(changed & (steps < latest[:, -1:]))
+        if len(walk):
+            path[walk, step] = self.predict(np.where(ranks[walk] < step[:, None], rows[walk], starts[walk]))
+        return np.take_along_axis(path, latest, axis=1)
+
+
+def _random(count: int, players: int, rng: np.random.Generator) -> Ints:
+    """(count, players): each player's place in random orders."""
+    return np.argsort(rng.random((count, players)), axis=1)
+
+
+def _and_reversed(ranks: Ints) -> Ints:
+    ranks = ranks.reshape(-1, ranks.shape[-1])
+    return np.concatenate([ranks, ranks.shape[1] - 1 - ranks])
+
+
+def _balanced(count: int, players: int, rng: np.random.Generator) -> Ints:
+    """Orders in which each of any three players is the middle one about equally often.
+
+    An order and its reverse give a three-way interaction to the outer two, so this cancels the largest error left.
+    They are chosen greedily, from rotations of one order and random others, to share the fewest middles.
+    """
+    if count > _CANDIDATES or players > _MOST_BALANCED:
+        return _random(count, players, rng)
+    rotations = (np.arange(players) + np.arange(count)[:, None] * players // count) % players
+    candidates = np.concatenate([rotations, _random(_CANDIDATES, players, rng)])
+    sides = np.sign(candidates[:, :, None] - candidates[:, None]).astype(np.float32)
+    chosen, shared = [0], np.zeros(len(candidates))
+    while len(chosen) < count:
+        shared += np.sum(np.einsum("cij,ij->ci", sides, sides[chosen[-1]]) ** 2, axis=1)
+        chosen.append(int(shared.argmin()))
+    return candidates[chosen]
+
+
+def _differ(one: Floats, other: Floats) -> Bools:
+    return (one != other) & ~(np.isnan(one) & np.isnan(other))

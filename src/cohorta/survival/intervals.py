@@ -1,0 +1,110 @@
+"""A fitted model's bands and lower bounds, put together from what it kept of its training cohort."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from cohorta.arrays import Floats, own_rows, row_blocks
+from cohorta.errors import InputError, quiet
+from cohorta.stats.inference import normal_quantile
+from cohorta.stats.samples import sample_of
+from cohorta.survival import bands, summaries
+from cohorta.survival.experience import Experience, at_midpoints, at_times
+from cohorta.survival.misfit import Misfit
+from cohorta.survival.profile import Profile
+from cohorta.table.cohort import Cohort
+from cohorta.table.outcome import cause_number
+
+if TYPE_CHECKING:
+    from cohorta.survival.base import SurvivalModel
+
+_MOST_ROWS_EXAMINED = 5000
+
+
+def summaries_of(model: "SurvivalModel") -> tuple[Profile, Experience]:
+    model._require_fitted()
+    if model.profile_ is None or model.experience_ is None:
+        raise InputError(
+            f"This {type(model).__name__} holds no summary of its training cohort, which bands and flags need. "
+            "It was saved by an earlier cohorta, or not fitted on one table. Fit it again."
+        )
+    return model.profile_, model.experience_
+
+
+def misfit_of(model: "SurvivalModel", cohort: Cohort, profile: Profile) -> Misfit | None:
+    """None for a model that gives no curves, as when its strata are identifiers."""
+    rows = sample_of(len(cohort), _MOST_ROWS_EXAMINED)
+    matrix, read_already = cohort.matrix[rows], model._cell_names() == [column.name for column in cohort.schema.used]
+    try:
+        with quiet():
+            features = model._from_cells(matrix) if read_already else model._features(cohort.table.iloc[rows])
+    except InputError:
+        return None
+    y, share = at_midpoints(cohort.outcome[rows]), len(rows) / len(cohort)
+    return Misfit.of(lambda times: model._states_of(features, times), profile.scores(matrix), y, share)
+
+
+def risk_bands(model: "SurvivalModel", table: pd.DataFrame, times: Any, level: float, given: Any) -> Floats:
+    """(2, patients, 1 + causes, times): the lower and upper risk of any event, then of each cause."""
+    (profile, experience), reach, features = summaries_of(model), normal_quantile(level), model._features(table)
+    grid, start = model._time_grid(times, len(table)), model._given(given, len(table))
+    moved = model._moved(8 if given is None else 32) if model._has_errors() else []
+    distance = np.zeros(len(table)) if moved else profile.distance(model.schema_.read(table, report=False))
+    # Before the first event a model may give no risk at all, though a small one could have gone unseen.
+    unseen = 1 - ((1 - level) / 2) ** (1 / experience.patients)
+
+    def edges(rows: slice) -> Floats:
+        own, at, known = features[rows], own_rows(grid, rows), None if start is None else own_rows(start, rows)
+        risk = bands.risks_of(model._states_of(own, at, known))
+        if moved:
+            others = (bands.risks_of(other._states_of(own, at, known)) for other in moved)
+            lower, upper = bands.band(risk, reach * np.sqrt(bands.delta_variance(risk, others)), bands.log_scale)
+        else:
+            variance = np.tensordot(model._band_weights(), error_signs(model, own, distance[rows], at, known), 1)
+            lower, upper = bands.band(risk, reach * np.sqrt(variance), bands.root_scale)
+        begun = (at > np.maximum(0 if known is None else known, model.follow_up_[0]))[:, None]
+        return np.array([lower, np.where(risk < 1e-12, np.maximum(unseen * begun, risk), upper)])
+
+    blocks = row_blocks(len(table), 8 * grid.shape[1] * (1 + len(model.causes_)))
+    return np.concatenate([edges(rows) for rows in blocks], axis=1)
+
+
+def error_signs(
+    model: "SurvivalModel", features: Floats, distance: Floats, times: Floats, given: Floats | None = None
+) -> Floats:
+    """(4, patients, 1 + causes, times), in the order of `bands.Weights`."""
+    experience, misfit = summaries_of(model)[1], model.misfit_
+    assert misfit is not None
+    events, in_all = experience.events_by(times, given), np.maximum(experience.events.max(axis=1), 1)
+    sampling = 1 / events + distance[:, None, None] / in_all[:, None] / 2
+    members = [bands.risks_of(member._states_of(features, times, given)) for member in model._members()]
+    spread = bands.member_variance(members) if len(members) > 1 else sampling
+    residual, curvature = (at_times(misfit.times, part, times) for part in (misfit.residual, misfit.curvature))
+    return np.array(np.broadcast_arrays(spread, sampling, residual, curvature / np.sqrt(events)))
+
+
+def lower_bounds(model: "SurvivalModel", features: Floats, level: float, cause: int | str | None, given: Any) -> Floats:
+    if (conformal := model.conformal_) is None:
+        raise InputError(
+            "Lower bounds need the model to be checked against outcomes first. Use cohorta.conformalize(model, X, y), "
+            "or the command `cohorta validate` with --save."
+        )
+    normal_quantile(level)  # Checks it.
+    state, start = 0 if cause is None else cause_number(model.causes_, cause), model._given(given, len(features))
+    cut, steps, (first, last) = conformal.cut(state, level), model._steps(), model.follow_up_
+    origin = np.broadcast_to(np.maximum(0 if start is None else start[:, 0], first), len(features))
+    if cut <= 0:
+        return origin.copy()
+
+    def reached(rows: slice) -> Floats:
+        known = None if start is None else own_rows(start, rows)
+
+        def margin(times: Floats) -> Floats:
+            """One half where the risk is at the cut. Rounding must not put a bound just past an equal score's time."""
+            return 0.5 + cut * (1 - 1e-8) - bands.risks_of(model._curves(features[rows], times, known))[:, state]
+
+        return summaries.median(margin, last, steps)
+
+    times = model._in_blocks(features, 8 if steps is None else len(steps), reached)
+    return np.maximum(np.minimum(times, np.minimum(origin + conformal.horizon, last)), origin)

@@ -1,0 +1,120 @@
+"""The training cohort's covariates in summary: enough to say how far a patient lies from them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from cohorta import store
+from cohorta.arrays import Floats
+from cohorta.stats.samples import sample_of
+from cohorta.table.cohort import Cohort
+from cohorta.table.encoding import Encoding, Inputs
+from cohorta.table.schema import Schema
+from cohorta.table.values import clean_text
+
+STAND_INS = 40
+# Summaries come from a sample, so that they cost a large fit nothing.
+_MOST_ROWS = 1000
+# With more inputs than this, they count as unrelated to each other.
+_MOST_RELATED = 300
+_SHARES = np.linspace(0, 1, 201)
+_UNUSUAL_ABOVE = 0.99
+
+
+@store.register
+@dataclass(frozen=True)
+class Profile:
+    """Summaries of single columns and of pairs, never a row. Columns are those of `Schema.used`."""
+
+    rows: int
+    encoding: Encoding
+    quantiles: Floats  # (STAND_INS, columns), each column sorted on its own, with its share of NaN last.
+    limits: Floats  # (2, columns): each range, widened by a tenth and rounded outward.
+    spread: Floats  # Of each input.
+    correlation: Floats | None
+    distances: Floats  # Quantiles of the training rows' own.
+
+    @classmethod
+    def of(cls, cohort: Cohort) -> "Profile":
+        matrix = cohort.matrix[sample_of(len(cohort), _MOST_ROWS)]
+        if (unsampled := np.isnan(matrix).all(axis=0)).any():
+            matrix = np.vstack([matrix, cohort.matrix[np.isnan(cohort.matrix[:, unsampled]).argmin(axis=0)]])
+        encoding = Encoding.learn(cohort.schema, matrix, "rank", missing_flags=True)
+        inputs = encoding.apply(matrix).astype(float)
+        spread = np.maximum(inputs.std(axis=0), 0.1)  # A rare level does not make a patient unusual by itself.
+        inputs /= spread
+        correlation = inputs.T @ inputs / len(inputs) if inputs.shape[1] <= _MOST_RELATED else None
+        distances = _distances(inputs, correlation, len(inputs))
+        if correlation is not None:  # As if each row had been left out, like a new patient.
+            distances /= np.maximum(1 - distances / len(inputs), 0.1)
+        quantiles = np.sort(matrix, axis=0)[((np.arange(STAND_INS) + 0.5) * len(matrix) / STAND_INS).astype(int)]
+        ranked = np.sort(distances)[np.round(_SHARES * (len(distances) - 1)).astype(int)]
+        return cls(len(matrix), encoding, quantiles, _limits(cohort.matrix), spread, correlation, ranked)
+
+    def scores(self, matrix: Floats) -> Floats:
+        """Standardised normal scores of the numbers, and indicators of levels and of missing cells."""
+        return self.encoding.apply(matrix) / self.spread
+
+    def distance(self, matrix: Floats) -> Floats:
+        """The squared Mahalanobis distance of each row's normal scores from the cohort's centre."""
+        return _distances(self.scores(matrix), self.correlation, self.rows)
+
+    def unusual(self, schema: Schema, table: pd.DataFrame, matrix: Floats) -> pd.DataFrame:
+        """`table` has the used columns, in order, and `matrix` is how they were read."""
+        share = _SHARES[np.maximum(np.searchsorted(self.distances, self.distance(matrix) * (1 - 1e-6)) - 1, 0)]
+        reasons = np.full(len(matrix), "", dtype=object)
+        for index, column in enumerate(schema.used):
+            cells, gaps = matrix[:, index], np.isnan(matrix[:, index])
+            new = gaps & clean_text(table.iloc[:, index]).notna().to_numpy() if column.levels else np.zeros_like(gaps)
+            for rows, fault in (
+                (cells < self.limits[0, index], "is below the training range"),
+                (cells > self.limits[1, index], "is above the training range"),
+                (new, "has a label not seen in training"),
+                (gaps & ~new & (not column.missing), "was never missing in training"),
+            ):
+                reasons[rows] += f"; {column.name} {fault}"
+        reasons[(reasons == "") & (share >= _UNUSUAL_ABOVE)] = "; a rare combination of values"
+        columns = {"unusual": reasons != "", "percentile": 100 * share, "reason": [text[2:] for text in reasons]}
+        return pd.DataFrame(columns, table.index)
+
+    def stand_ins(self) -> Floats:
+        """Made-up rows with the cohort's quantiles, ordered as normal draws with its correlations are."""
+        draws = np.random.default_rng(0).standard_normal((STAND_INS, len(self.spread)))
+        if draws.shape[1] < STAND_INS:  # So few rows would otherwise bring correlations of their own.
+            draws = np.linalg.qr(draws - draws.mean(axis=0))[0]
+        if self.correlation is not None:
+            draws = draws @ np.linalg.cholesky(self.correlation + 1e-6 * np.eye(len(self.spread))).T
+        parts = np.split(draws, np.cumsum([inputs.width for inputs in self.encoding.columns]), axis=1)
+        rows = np.empty_like(self.quantiles)
+        for index, inputs in enumerate(self.encoding.columns):
+            rows[:, index] = _dealt(self.quantiles[:, index], parts[index], inputs)
+        return rows
+
+
+def _distances(inputs: Floats, correlation: Floats | None, rows: int) -> Floats:
+    """The ridge steadies the correlations where rows are few or columns repeat each other."""
+    if correlation is None:
+        return np.sum(inputs**2, axis=1)
+    precision = np.linalg.inv(correlation + (0.05 + len(correlation) / rows) * np.eye(len(correlation)))
+    return np.sum(inputs @ precision * inputs, axis=1)
+
+
+def _limits(matrix: Floats) -> Floats:
+    low, high = np.fmin.reduce(matrix, axis=0), np.fmax.reduce(matrix, axis=0)
+    margin = np.where(high > low, high - low, np.maximum(np.abs(high), 1)) / 10
+    step = 10 ** np.floor(np.log10(margin))
+    return step * np.array([np.floor((low - margin) / step), np.ceil((high + margin) / step)])
+
+
+def _dealt(values: Floats, draws: Floats, inputs: Inputs) -> Floats:
+    """One column's sorted `values`, given out by the ranks of `draws`, which has a column for each of its inputs."""
+    result, present = np.full(len(values), np.nan), values[~np.isnan(values)]
+    free = np.argsort(draws[:, -1])[: len(present)] if inputs.missing_share else np.arange(len(present))
+    if len(inputs.centre) < 2:
+        result[free[np.argsort(draws[free, 0])] if len(inputs.centre) else free] = present
+        return result
+    for index, level in enumerate(inputs.scores):
+        taken, free = np.split(free[np.argsort(-draws[free, index])], [np.sum(present == level)])
+        result[taken] = level
+    return result
