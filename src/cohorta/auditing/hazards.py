@@ -132,7 +132,8 @@ def compare_accuracy(
 ) -> tuple[dict[int, dict[str, float]], list[Finding]]:
     """By cause: the `horizon`, and C and IBS on the unseen rows after each kind of training."""
     y, x = follow_up.outcome(unseen), design(terms, unseen)
-    horizon = round_down(min(float(np.quantile(y.time, 0.9)), Censoring.of(y).last_time_above(0.05)))
+    late = np.quantile(y.time, min(0.9, 1 - RARE_BELOW / len(y)))
+    horizon = round_down(min(float(late), Censoring.of(y).last_time_above(0.05)))
     causes = [cause for cause in causes if unseen.holders((y.event == cause) & (y.time <= horizon)) >= MIN_PATIENTS]
     if not causes or not horizon:
         return {}, [Finding.unmeasured("concordance", f"under {MIN_PATIENTS} unseen patients have the event")]

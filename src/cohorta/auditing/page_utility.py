@@ -8,6 +8,7 @@ from cohorta.report.numbers import ratio_interval
 from cohorta.report.page import Page
 
 _TRAININGS = ("Trained on real", "Trained on synthetic", "Synthetic, then real")
+_SHOWN = 25
 
 
 def add_utility(page: Page, figures: Figures) -> None:
@@ -42,6 +43,9 @@ def _add_survival(page: Page, figures: Figures) -> None:
             f"{overlap:.0%} on average; two real samples of one size give about 70%."
         )
         page.figure(draw_ratios(ratios.values()), "Synthetic against real hazard ratios")
+        if len(ratios) > _SHOWN:
+            page.text(f"The {_SHOWN} of {len(ratios)} terms that overlap least. The JSON file has them all.")
+            ratios = dict(sorted(ratios.items(), key=lambda item: item[1]["overlap"])[:_SHOWN])
         page.table(
             ("Term", "Real", "Synthetic", "Overlap"),
             (
