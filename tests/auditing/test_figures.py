@@ -55,6 +55,9 @@ def test_mmd_is_its_definition():
 
 def test_survival_figures_are_the_librarys_own():
     real, made, unseen = thirds("gbsg2")
+    for name in ("age", "tsize", "pnodes", "progrec", "estrec"):  # The audit's models draw the outer hundredths in.
+        span = real[name].quantile([0.01, 0.99], interpolation="nearest")
+        real[name], unseen[name] = real[name].clip(*span), unseen[name].clip(*span)
     (figures,) = audit(real, made, unseen, **GBSG2_OUTCOME).figures["utility"]["survival"]
     y, tested = (co.outcome(table, **GBSG2_OUTCOME) for table in (real, unseen))
     survival = co.kaplan_meier(y).at(figures["curves"]["times"])["survival"]

@@ -68,6 +68,20 @@ def test_one_copied_row_fails_though_its_count_is_not_shown():
     assert shown == {"count": "fewer than 5", "of": 230, "share": "fewer than 5"}
 
 
+def test_where_patients_get_entered_twice_one_match_cannot_tell_but_many_fail():
+    real, made, unseen = (simulated(2000, seed) for seed in range(3))
+    real = pd.concat([real, real[real["marker"].isna()][:2]], ignore_index=True)
+    copied = real.dropna().query("age > 75 and stage == 'III'")
+    results = [audit(real, pd.concat([made, copied[:count]]), unseen) for count in (1, 15)]
+    assert [result.checks["exact_copies"].status for result in results] == ["cannot tell", "fail"]
+
+
+def test_one_outlier_does_not_decide_a_hazard_ratio():
+    real, made = simulated(1500, 0), simulated(1500, 1)
+    real.loc[real["days"].idxmax(), "age"] = 999
+    assert audit(real, made, **OUTCOME).checks["hazard_ratios"].status == "pass"
+
+
 def test_rows_that_match_by_chance_are_no_disclosure():
     rng = np.random.default_rng(0)
     result = audit(*(pd.DataFrame(rng.integers(3, size=(1500, 6))) for _ in range(3)))

@@ -4,6 +4,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from cohorta.auditing.trial import Trial
 from tests.auditing.tables import simulated
 
 AUDIT = "audit real.csv made.csv --discriminator trees"
@@ -69,3 +70,10 @@ def test_synthesize_keeps_whole_patients_aside_and_audits(run):
     figures = json.loads(Path("report.json").read_text())
     assert figures["rows"] == {"real": 800, "synthetic": 1000, "unseen": 200}
     assert (status, len(pd.read_csv("made.csv")), "never saw 200 real rows" in out) == (0, 1000, True)
+
+
+def test_a_private_run_keeps_patients_aside_by_unseeded_lot():
+    table, options = simulated(500, 0), dict.fromkeys(("time", "event", "kinds"))
+    for private in (False, True):
+        first, second = (Trial.plan(table, 100, options, 0, private).unseen.index for _ in range(2))
+        assert (first.equals(second), 50 < len(first) < 150) == (not private, True)

@@ -117,13 +117,20 @@ def exact_copies(tables: Tables) -> ExactCopies:
     text = f"{str(made.tally).capitalize()} synthetic rows equal a real row; by chance, {chance} {who}."
     findings = [_finding(tables, made, among_real, unseen, level, text) for level in _LEVELS]
     # Each synthetic row is one more chance of a match that is this unlikely.
-    surest = made.expected[made.rare(np.inf)].min(initial=np.inf) + np.log(len(tables.synthetic))
-    if (
-        surest < np.log(SIGNIFICANT)
-        and surest < matcher.least_likely_coincidence() + np.log(len(tables.real)) - _MARGIN
-    ):
-        findings.append(Finding("exact_copies", f"{text} Chance cannot explain that.", 1.0, 0.0, at_best="fail"))
+    unlikely = np.log(SIGNIFICANT / len(tables.synthetic))
+    surest = made.expected[made.rare(unlikely)].min(initial=np.inf) + np.log(len(tables.synthetic) / len(tables.real))
+    if np.isfinite(surest) and surest < matcher.least_likely_coincidence() - _MARGIN:
+        repeats = among_real.rate(unlikely) / 2 + (0 if unseen is None else unseen.rate(unlikely))
+        findings.append(_unmistakable(made.rate(unlikely), repeats, text))
     return ExactCopies(made.tally, chance, findings)
+
+
+def _unmistakable(copies: Floats, repeats: Floats, text: str) -> Finding:
+    """No limit excuses such a copy, unless the real rows show that patients get entered twice."""
+    if repeats[0] and rate_p(*copies, *repeats) >= SIGNIFICANT:
+        text += " Some are distinctive, but the real rows repeat such rows too."
+        return Finding("exact_copies", text, at_best="cannot tell")
+    return Finding("exact_copies", f"{text} Chance cannot explain that.", 1.0, 0.0, at_best="fail")
 
 
 def _finding(

@@ -15,7 +15,7 @@ from cohorta.errors import InputError, quoted
 from cohorta.metrics.brier import integrated_brier_score
 from cohorta.metrics.c_index import concordance
 from cohorta.metrics.censoring import Censoring
-from cohorta.stats.cox import fit_cox
+from cohorta.stats.cox import fit_cox, sandwich
 from cohorta.stats.inference import normal_quantile
 from cohorta.stats.partial_likelihood import PartialLikelihood, RiskSets
 from cohorta.stats.risk_sets import step_values
@@ -36,11 +36,12 @@ class Term:
     centre: float
     unit: float | None
     name: str | None
+    span: tuple[float, float] = (-np.inf, np.inf)
 
     def __call__(self, values: Floats) -> Floats:
         cells = values[:, self.index]
         if self.unit is not None:
-            return np.clip(np.nan_to_num((cells - self.centre) / self.unit), -50, 50)
+            return np.nan_to_num((np.clip(cells, *self.span) - self.centre) / self.unit)
         return (np.isnan(cells) if np.isnan(self.centre) else cells == self.centre) * 1.0
 
 
@@ -57,11 +58,19 @@ def plan_terms(features: Sequence[Feature], real: Rows, follow_up: FollowUp) -> 
                 for code in range(1, min(feature.common, _MAX_LABELS))
             ]
         elif real.holders(np.abs(cells - np.median(present)) > 0) >= RARE_BELOW:
-            two = len(np.unique(present)) == 2
-            unit, per = (np.ptp(present), "higher against lower") if two else (present.std(), "per standard deviation")
-            terms.append(Term(index, present.mean(), unit, f"{feature.name}: {per}"))
+            terms.append(_number_term(index, feature.name, present))
         terms += [Term(index, np.nan, None, None)] * (len(present) < len(cells))
     return terms[:_MAX_TERMS]
+
+
+def _number_term(index: int, name: str, present: Floats) -> Term:
+    """The outer hundredths are drawn in, or one outlier that a table happens to hold would decide its ratio."""
+    low, high = np.quantile(present, [0.01, 0.99], method="nearest")
+    span = (low, high) if low < high else (present.min(), present.max())
+    present = np.clip(present, *span)
+    if len(np.unique(present)) == 2:
+        return Term(index, present.mean(), float(np.ptp(present)), f"{name}: higher against lower", span)
+    return Term(index, present.mean(), present.std(), f"{name}: per standard deviation", span)
 
 
 class CoxModels:
@@ -75,7 +84,13 @@ class CoxModels:
             c: fit_cox(sets, self.x, 0.1 + len(terms) ** 2 / (5 * len(sets.events))) for c, sets in self.sets.items()
         }
         self.coef = {cause: fit.parameters for cause, fit in fits.items()}
-        self.covariance = {cause: fit.covariance * len(rows) / rows.patient_count for cause, fit in fits.items()}
+        self.covariance = {cause: fit.covariance for cause, fit in fits.items()}
+
+    def errors(self, cause: int) -> Floats:
+        """The model's own standard errors or the robust ones, whichever are larger."""
+        own = self.covariance[cause]
+        scores = PartialLikelihood(self.sets[cause], self.x @ self.coef[cause]).scores(self.x)
+        return np.sqrt(np.maximum(np.diag(own), np.diag(sandwich(own, scores, self.rows.patients))))
 
     def tuned(self, start: "CoxModels") -> dict[int, Floats]:
         """From `start`'s coefficients, moved as far toward these as the rows support."""
@@ -107,7 +122,7 @@ def compare_ratios(
     """By term: each table's hazard ratio with its 95% interval, and Karr's `overlap` of the two intervals."""
     named = [place for place, term in enumerate(terms) if term.name]
     coef = np.array([model.coef[cause][named] for model in (real, made)])
-    se = np.sqrt([np.diag(model.covariance[cause])[named] for model in (real, made)])
+    se = np.array([model.errors(cause)[named] for model in (real, made)])
     lower, upper = coef - normal_quantile(0.95) * se, coef + normal_quantile(0.95) * se
     table = pd.DataFrame(index=pd.Index([terms[place].name for place in named], name="term"))
     for side, name in enumerate(("real", "synthetic")):

@@ -1,6 +1,6 @@
 """Each table's follow-up, read by the real table's coding, and its curves."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -108,7 +108,11 @@ def compare_curves(follow_up: FollowUp, real: Rows, made: Rows, cause: int, caus
         )
         for gap, error in zip(gaps, errors, strict=True)
     ]
-    findings = [findings[place] for place in shortlist(gaps, np.array([finding.p for finding in findings]))]
+    visible = max(finding.visible for finding in findings)
+    findings = [
+        replace(findings[place], visible=visible)
+        for place in shortlist(gaps, np.array([finding.p for finding in findings]))
+    ]
     times = _shareable_times(sides, ys, cause)
     incidence, error = at(times, "incidence") * (times > 0), at(times, "se")[0] * (times > 0)
     return Curves(cause, times, incidence, error, float(gaps.max()), findings)

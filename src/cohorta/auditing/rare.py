@@ -67,7 +67,9 @@ def reused_names(tables: Tables) -> tuple[list[Reuse], list[Finding], list[str]]
     for name, made in tables.synthetic.names.items():
         if _is_numbering(made):
             if made.isin(tables.real.names[name].dropna()).any():
-                notes.append(f"The synthetic {quoted([name])} counts up from the start, so its matches are by chance.")
+                notes.append(
+                    f"The synthetic {quoted([name])} counts up from the start, so its matches are not counted."
+                )
             continue
         real = _reappearing(tables.real, name, made)
         unseen = _reappearing(tables.unseen, name, made) if tables.unseen and name in tables.unseen.names else None

@@ -37,6 +37,9 @@ def compare_survival(tables: Tables, follow_up: FollowUp, rng: np.random.Generat
         result.curves[cause] = compare_curves(follow_up, tables.real, tables.synthetic, cause, len(causes))
         result.findings += result.curves[cause].findings
     _compare_models(result, tables, causes, rng)
+    # A rare cause is always vague. It can fail a check, but only the best-measured cause must be sharp enough.
+    sharpest = {own.check: own.visible for own in sorted(result.findings, key=lambda own: -own.visible) if own.visible}
+    result.findings = [replace(own, visible=min(own.visible, sharpest.get(own.check, 0))) for own in result.findings]
     return result
 
 

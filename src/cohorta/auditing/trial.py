@@ -29,7 +29,7 @@ class Trial:
     made: list[pd.DataFrame] = field(default_factory=list)
 
     @classmethod
-    def plan(cls, table: pd.DataFrame, rows: int, options: dict[str, Any], seed: int) -> "Trial":
+    def plan(cls, table: pd.DataFrame, rows: int, options: dict[str, Any], seed: int, private: bool) -> "Trial":
         """Whatever would stop the audit is refused here, before any training."""
         if not MIN_PATIENTS <= rows <= _MAX_ROWS:
             raise InputError(f"A report covers every row that is made, so `rows=` is {MIN_PATIENTS} to {_MAX_ROWS:,}.")
@@ -42,6 +42,8 @@ class Trial:
         if patients.max() + 1 < _PARTS * MIN_PATIENTS:
             raise InputError(f"A report keeps a fifth of the patients aside, so it needs {_PARTS * MIN_PATIENTS}.")
         aside = deal_folds(event, patients, _PARTS, np.random.default_rng(seed)) == 0
+        if private:  # Epsilon holds only if one patient's presence changes nobody else's lot.
+            aside = (np.random.default_rng().random(patients.max() + 1) < 1 / _PARTS)[patients]
         return cls(table[~aside], table[aside], options | {"random_state": seed})
 
     def keeping(self, batches: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:

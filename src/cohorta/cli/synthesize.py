@@ -87,17 +87,18 @@ def synthesize(
         cells = inputs.open_file(file, reading)
         excluded = inputs.named_columns(cells, exclude)
         table = inputs.typed(cells, [name for name in cells.text if name not in excluded], reading)
+        changes = model_names.parse_settings(settings)
         given: dict[str, Any] = {"time": time, "event": event, "kinds": model_names.pairs(kind, "--kind")}
         if report is not None:
             from cohorta.auditing.trial import Trial
 
             coding = {"censored": inputs.listed(censored) or None, "causes": inputs.listed(causes) or None}
-            trial = Trial.plan(table, rows or len(table), given | coding, seed)
+            trial = Trial.plan(
+                table, rows or len(table), given | coding, seed, private=epsilon is not None or "epsilon" in changes
+            )
         given |= {"rules": list(rule), "epsilon": epsilon, "random_state": seed}
         given |= {"public": _domains(table, model_names.pairs(public, "--public"))}
-        model = model_names.configured(
-            VAEBGM.thesis() if thesis else VAEBGM(), given | model_names.parse_settings(settings)
-        )
+        model = model_names.configured(VAEBGM.thesis() if thesis else VAEBGM(), given | changes)
         with quiet():  # The table below says the same.
             model.fit(table if trial is None else trial.real)
         _describe(model, file, len(table))
