@@ -30,6 +30,8 @@ def test_it_is_the_pooled_stratified_fit(settings):
     np.testing.assert_allclose(run.models["east"].statistics_[likelihoods], expected.statistics_[likelihoods], 1e-12)
     own = run.models["south"].predict_survival(sites["south"], [365, 1500])
     np.testing.assert_allclose(own, expected.predict_survival(X[X["site"] == "south"], [365, 1500]), 1e-8)
+    own = run.models["south"].predict_interval(sites["south"], [365, 1500])
+    np.testing.assert_allclose(own, expected.predict_interval(X[X["site"] == "south"], [365, 1500]), atol=1e-3)
 
 
 def test_with_competing_causes_and_complete_rows():
@@ -88,6 +90,8 @@ def test_a_column_that_a_site_lacks_is_filled_from_the_other_covariates():
         run = co.federate(sites, co.CoxPH(), **OUTCOME)
     np.testing.assert_allclose(run.table["coef"], [0.5, 0], atol=0.07)
     assert run.models["south"].required_columns_ == ["z"]
+    assert run.models["south"].flag_unusual(sites["south"])["unusual"].mean() < 0.03
+    assert co.explain(run.models["south"], sites["south"][:50], time=1).importance.idxmax() == "z"
     assert np.corrcoef(run.models["south"].predict_log_hazard(sites["south"]), sites["south"]["z"])[0, 1] > 0.999
 
 

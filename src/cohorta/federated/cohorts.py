@@ -56,7 +56,9 @@ class Agreed:
         """For the site's own model, which reads the site's own names and needs no column that it lacks."""
         own = {loose_name(name): name for name in site.natural}
         columns = (
-            replace(column, name=own.get(key := loose_name(column.name), column.name), absent=key not in own)
+            replace(column, name=own[key])
+            if (key := loose_name(column.name)) in own
+            else replace(column, absent=True, missing=len(site))
             for column in self.schema.columns
         )
         return site.schema_of(columns)

@@ -30,7 +30,7 @@ def survival_model(site: Site, others: Sequence[SyntheticRows], copies: int, bia
     shared = incoming(site, others, rng, own_rows_repeat=True)
     if biased:
         local, tables = alone(study, site), (own.rename(columns=site.own_names) for own in (site.natural, shared.table))
-        shared = shared[_nearest_half(*(local.latent_means(read_natural(local.schema_, own)) for own in tables))]
+        shared = shared[_nearest_half(*(local.codes_of(read_natural(local.schema_, own)) for own in tables))]
     schema = _schema(site, shared.table)
     own, theirs = read_natural(schema, site.natural), read_natural(schema, shared.table)
     theirs[_gaps_like(own, theirs, rng)] = np.nan
@@ -50,7 +50,10 @@ def survival_model(site: Site, others: Sequence[SyntheticRows], copies: int, bia
     )
     if model.max_epochs != "thesis":
         model.set_params(max_epochs=-(-model.max_epochs // copies))
-    return model.fit_cohort(cohort).set_params(**usual)
+    model.fit_cohort(replace(cohort, inference=False)).set_params(**usual)
+    once = np.append(np.arange(len(repeated)) < len(site), np.arange(len(theirs)) % copies == 0)
+    model.summarise(cohort[once])  # Copies are no further evidence, and must not narrow the bands.
+    return model
 
 
 def generator(site: Site, others: Sequence[SyntheticRows], biased: bool) -> Any:

@@ -93,7 +93,7 @@ def _learn(column: Column, cells: Floats, scaling: Scaling, missing_flags: bool)
     present = np.sort(cells[~np.isnan(cells)])
     missing_share = 1 - len(present) / len(cells) if missing_flags and len(present) < len(cells) else None
     distinct, counts = np.unique(present, return_counts=True)
-    if column.kind == "category" or len(distinct) == 1:
+    if column.kind == "category" or len(distinct) <= 1:
         first = 1 if len(distinct) <= 2 else 0  # Two levels need one indicator, and one level needs none.
         return Inputs(None, distinct[first:], counts[first:] / len(present), 1.0, missing_share)
     if len(distinct) == 2:  # Interpolation gives a sensible input for a third value met later.

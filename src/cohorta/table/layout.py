@@ -52,7 +52,7 @@ def body(cells: pd.DataFrame, names: Sequence[str], number_repeats: bool, name: 
         if len(same := _rows_equal_to(cells, row)):
             cells = cells.drop(index=same)
     if len(cells) > 3 and _holds_units(cells.iloc[:SAMPLE_ROWS]):
-        units = filter(None, cells.iloc[0].str.strip(" -").unique())
+        units = sorted(set(cells.iloc[0].str.strip()) - {""}, reverse=True)
         warn(f"In {name}, the row below the header was skipped: it holds units or labels, such as {quoted(units, 3)}.")
         cells = cells.iloc[1:]
     if footers := _footers(cells):
@@ -108,9 +108,9 @@ def _header_row(rows: list[list[str]]) -> int:
     ]
     if numeric[first] and worded and (worded[0] < first or filled[worded[0]] > filled[first]):
         return worded[0]
-    if first + 1 in worded and not numeric[first] and filled[first + 1] > filled[first]:  # Names below their groups.
-        return first + 1
-    return first
+    # The names may stand below a nearly full row of their groups, and above a row of units.
+    above_numbers = range(first, numeric.index(True, first)) if any(numeric[first:]) else ()
+    return max(above_numbers, key=filled.__getitem__, default=first)
 
 
 def _rows_equal_to(cells: pd.DataFrame, row: Sequence[str]) -> pd.Index:
@@ -133,7 +133,7 @@ def _holds_units(top: pd.DataFrame) -> bool:
         below = [cell for cell in below if cell not in MISSING]
         if first not in MISSING and below and _are_values(below).all():
             words.add(first)
-    return len(words) > 1
+    return len(words) > 1 or (words == {"-"} and not any(top.iloc[0].str.strip(" -")))
 
 
 def _footers(cells: pd.DataFrame) -> list[str]:

@@ -114,14 +114,16 @@ class Schema:
 
     def frame(self, table: Any) -> pd.DataFrame:
         """Any table or array as a frame; an array must have the training table's columns in order."""
-        return as_frame(table, [column.name for column in self.columns])
+        table = as_frame(table, [column.name for column in self.columns if not column.absent])
+        absent = [column.name for column in self.columns if column.absent]
+        return table.assign(**dict.fromkeys(absent, np.nan)) if absent else table
 
     def read(self, table: pd.DataFrame, report: bool = True) -> Floats:
         """The used columns, matched by name, as one (rows, columns) array. See `Column.read`."""
-        present = {index: column for index, column in enumerate(self.used) if not column.absent}
-        matrix = np.full((len(table), len(self.used)), np.nan, order="F")
-        for index, name in zip(present, find_columns(table, [c.name for c in present.values()]), strict=True):
-            matrix[:, index] = present[index].read(table[name], report)
+        used = self.used
+        matrix = np.empty((len(table), len(used)), order="F")
+        for index, name in enumerate(find_columns(table, [column.name for column in used])):
+            matrix[:, index] = used[index].read(table[name], report)
         return matrix
 
     def report(self) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace as changed
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from cohorta.federated.strategies.base import AgreeingStrategy
 from cohorta.stats.cox import CoxScore, cox_score, with_ridge
 from cohorta.stats.newton import Maximum, maximise
 from cohorta.stats.partial_likelihood import PartialLikelihood, RiskSets
+from cohorta.survival.hazard_errors import HazardErrors
 from cohorta.survival.hazards import Baseline
 from cohorta.survival.proportional import HazardFit
 from cohorta.survival.regression import Estimate
@@ -56,14 +58,13 @@ class StratifiedCox(AgreeingStrategy):
                 best = cox_search.replay(newton, self._ridge(state))
             else:
                 best = self._refit(site, state, label, sets, terms)
-            fits[label] = best, Baseline.of(PartialLikelihood(sets, terms @ best.parameters))
-        return self._assembled(state, cohort, fits)
+            fits[label] = best, PartialLikelihood(sets, terms @ best.parameters)
+        return self._assembled(state, changed(cohort, inference=without is None), fits, terms)
 
     def table(self, state: State) -> pd.DataFrame:
         self._checked_result(state)
-        none = Baseline(np.empty(0, int), np.empty(0), np.empty(0))
-        fits = {label: (cox_search.replay(own, self._ridge(state)), none) for label, own in _causes(state).items()}
-        return self._assembled(state, self.agreed(state).stand_in(None), fits).summary()
+        fits = {label: (cox_search.replay(own, self._ridge(state)), None) for label, own in _causes(state).items()}
+        return self._assembled(state, changed(self.agreed(state).stand_in(None), inference=False), fits).summary()
 
     def _begin(self, state: State) -> State:
         design, state = self._design(state), replace(state, cox=CoxState())
@@ -161,9 +162,16 @@ class StratifiedCox(AgreeingStrategy):
 
         return maximise(objective, top)
 
-    def _assembled(self, state: State, cohort: Cohort, fits: dict[str, tuple[Maximum, Baseline]]) -> Any:
+    def _assembled(
+        self,
+        state: State,
+        cohort: Cohort,
+        fits: Mapping[str, tuple[Maximum, PartialLikelihood | None]],
+        terms: Floats | None = None,
+    ) -> Any:
+        """Without a site's own likelihood and `terms`, the model has only its summary."""
         design, estimates, events = self._design(state), {}, {}
-        for label, (best, baseline) in fits.items():
+        for label, (best, own) in fits.items():
             cause = cause_number(cohort.outcome.causes, label)
             null = np.nan if any(_causes(state)[label].start) else best.start_log_likelihood
             estimates[cause] = Estimate(
@@ -171,7 +179,10 @@ class StratifiedCox(AgreeingStrategy):
                 np.diag(best.covariance) / design.scale**2,
                 best.unbounded,
                 {"log_likelihood": best.log_likelihood, "null_log_likelihood": null},
-                HazardFit(best.parameters, baseline),
+                own and HazardFit(best.parameters, Baseline.of(own)),
+                errors=partial(HazardErrors.of, own, terms, best.covariance)
+                if own and terms is not None and len(own.sets.events)
+                else None,
             )
             events[cause] = _causes(state)[label].events
         return self.study.estimator().fit_cohort(cohort, lambda draft: draft.adopt(design, estimates, events))

@@ -14,6 +14,7 @@ from cohorta.federated.natural import read_natural
 from cohorta.federated.own_terms import own_labels
 from cohorta.federated.site import Site
 from cohorta.neural.training import Schedule
+from cohorta.survival.experience import Experience
 from cohorta.synthesis.codec import UNKNOWN
 from cohorta.synthesis.engines import TokenEngine
 from cohorta.synthesis.latent import LatentMixture
@@ -55,12 +56,19 @@ class SurvivalNetworks(Networks):
         self.starts = [build(rng) for _ in range(draft.members)]
 
     def tasks(self, site: Site) -> list[Task]:
-        model, cohort = self.model(site, self.starts), self.agreed.cohort(site)
+        model, cohort = self._assembled(site, self.starts), self.agreed.cohort(site)
         rows, schedule = model.network_rows(cohort), model.schedule(self.agreed.stand_in(site))
         return [Task(rows, schedule, split) for split in model.splits(rows.seen.event, site.patients, site.rng(3))]
 
     def model(self, site: Site, networks: list[Any]) -> Any:
-        stand_in = replace(self.agreed.stand_in(site), schema=self.agreed.schema_at(site))
+        """Its bands rest on all sites' events, and on how well it fits the site's own patients."""
+        model = self._assembled(site, networks)
+        model.summarise(replace(self.agreed.cohort(site), schema=model.schema_))
+        model.experience_ = Experience.of(self.agreed.stand_in(site).outcome, self.agreed.summary.rows)
+        return model
+
+    def _assembled(self, site: Site, networks: list[Any]) -> Any:
+        stand_in = replace(self.agreed.stand_in(site), schema=self.agreed.schema_at(site), inference=False)
 
         def adopt(draft: Any) -> None:
             draft.prepare(stand_in)
