@@ -42,15 +42,10 @@ def survival_model(site: Site, others: Sequence[SyntheticRows], copies: int, bia
     columns = (replace(c, missing=int(gaps)) for c, gaps in zip(schema.used, np.isnan(matrix).sum(axis=0), strict=True))
     cohort = Cohort(table, site.outcome((), table), site.schema_of(columns), matrix, patients)
 
-    # An epoch now passes over each patient several times, and the penalties should fade by real rows.
     model = study.estimator()
-    usual = {name: getattr(model, name) for name in ("max_epochs", "patience", "fade_after")}
-    model.set_params(
-        patience=-(-model.patience // copies) + (copies > 1), fade_after=model.fade_after and model.fade_after * copies
-    )
-    if model.max_epochs != "thesis":
-        model.set_params(max_epochs=-(-model.max_epochs // copies))
-    model.fit_cohort(replace(cohort, inference=False)).set_params(**usual)
+    usual = model.max_epochs  # An epoch now passes over each patient several times.
+    model.set_params(max_epochs=usual if usual == "thesis" else -(-usual // copies))
+    model.fit_cohort(replace(cohort, inference=False)).set_params(max_epochs=usual)
     once = np.append(np.arange(len(repeated)) < len(site), np.arange(len(theirs)) % copies == 0)
     model.summarise(cohort[once])  # Copies are no further evidence, and must not narrow the bands.
     return model

@@ -1,7 +1,7 @@
 """A fitted model, adapted to another hospital's patients."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -44,12 +44,12 @@ class UpdatedModel(SurvivalModel):
         """Adapt the model to these patients. Events after the model's own follow-up are not used."""
         return self.fit_cohort(read_for(self.model, X, y, groups))
 
-    def fit_cohort(self, cohort: Cohort) -> Self:
+    def fit_cohort(self, cohort: Cohort, fit: Callable[[Self], None] | None = None) -> Self:
         model = require_model(self.model)
         with quiet():
             matrix = cohort.matrix if cohort.schema is model.schema_ else model.schema_.read(cohort.table)
         outcome = matched_outcome(model, cohort.outcome)
-        return super().fit_cohort(replace(cohort, outcome=outcome, schema=model.schema_, matrix=matrix))
+        return super().fit_cohort(replace(cohort, outcome=outcome, schema=model.schema_, matrix=matrix), fit)
 
     def reserved_columns(self, table: pd.DataFrame) -> list[str]:
         return [name for name in self.model.schema_.names("reserved") if name in table]

@@ -19,7 +19,6 @@ from cohorta.table.cohort import deal_folds
 
 # Up to this many rows, the networks are trained again on all of them once the number of epochs is known.
 _MAX_REFIT_ROWS = 6000
-OUTCOME_MEMBERS, OUTCOME_HIDDEN = 4, (32,)
 OUTCOME_SCHEDULE = Schedule(3e-3, 0.0, 128, 500, 7, average_weights=True)
 _PRIVATE_STEPS, _PRIVATE_BATCH, _PRIVATE_RATE = 300, 512, 0.01
 
@@ -67,10 +66,10 @@ class Learner:
     def outcome(self, model: OutcomeModel, rows: BinnedRows) -> OutcomeModel:
         """Its networks stop on their own likelihood, so that the other columns do not decide how far they get."""
         schedule, start = OUTCOME_SCHEDULE, model.cox_start(rows)
-        starts = [model.build(rows.inputs.shape[1], OUTCOME_HIDDEN, self.rng, start) for _ in range(OUTCOME_MEMBERS)]
+        starts = model.new_members(rows.inputs.shape[1], self.rng, start)
         members = [Member(start, *split) for start, split in zip(starts, self._split(len(starts)), strict=True)]
         trained = train(members, rows, schedule, self.rng, self.threads, lambda _, share: self.on_progress(1, share))
-        return replace(model, networks=tuple(self._refitted(starts, trained, rows, schedule)))
+        return model.with_members(self._refitted(starts, trained, rows, schedule))
 
     def _split(self, count: int) -> list[tuple[Ints, Ints]]:
         parts = min(5 if len(self.patients) <= _MAX_REFIT_ROWS else 12, int(self.patients.max()) + 1)

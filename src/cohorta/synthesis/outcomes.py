@@ -5,10 +5,11 @@ This is Nnet-survival with censoring as one more cause.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -17,12 +18,14 @@ from cohorta.arrays import Bools, Floats, Ints
 from cohorta.neural.binned import BinnedNetwork, BinnedRows
 from cohorta.neural.blocks import outputs_of
 from cohorta.neural.layers import Architecture, Mlp, padded_width
+from cohorta.neural.smooth_bins import SmoothBins
 from cohorta.stats.cox import fit_cox
 from cohorta.stats.partial_likelihood import PartialLikelihood, RiskSets
 from cohorta.synthesis.codec import Codec
 from cohorta.synthesis.engines import token_features
 from cohorta.table.outcome import Outcome
 
+MEMBERS, _HIDDEN = 4, 32
 _SMOOTH_FEATURES = 2
 _MAX_COX_TERMS = 500
 
@@ -100,6 +103,15 @@ class OutcomeModel:
             return eqx.tree_at(lambda mlp: mlp.skip.weight, new, jnp.asarray(weight))
 
         return BinnedNetwork.new(network, odds, odds.shape[1], sequential=True)
+
+    def new_members(
+        self, width: int, rng: np.random.Generator, start: tuple[Floats, Floats] | None = None
+    ) -> list[SmoothBins]:
+        """The networks to train, for `with_members`."""
+        return [SmoothBins.of(self.build(width, [_HIDDEN], rng, start)) for _ in range(MEMBERS)]
+
+    def with_members(self, members: Sequence[SmoothBins]) -> "OutcomeModel":
+        return replace(self, networks=tuple(jax.tree.map(np.array, jax.device_put(own).plain()) for own in members))
 
     def draw(self, values: Floats, wanted: dict[str, float], rng: np.random.Generator) -> tuple[Floats, Floats, Floats]:
         """Times, event codes, and the log of each row's weight under the conditions."""

@@ -18,7 +18,7 @@ from cohorta.survival.experience import Experience
 from cohorta.synthesis.codec import UNKNOWN
 from cohorta.synthesis.engines import TokenEngine
 from cohorta.synthesis.latent import LatentMixture
-from cohorta.synthesis.learning import OUTCOME_HIDDEN, OUTCOME_MEMBERS, OUTCOME_SCHEDULE
+from cohorta.synthesis.learning import OUTCOME_SCHEDULE
 from cohorta.synthesis.sampling import Sampler
 from cohorta.synthesis.source import Source
 from cohorta.table.cohort import deal_folds
@@ -92,7 +92,7 @@ class GeneratorNetworks(Networks):
         self.starts = [self.draft.new_network(self.engine, rng)]
         if self.source.outcome is not None:
             outcome, rows = self.source.outcome
-            self.starts += [outcome.build(rows.inputs.shape[1], OUTCOME_HIDDEN, rng) for _ in range(OUTCOME_MEMBERS)]
+            self.starts += outcome.new_members(rows.inputs.shape[1], rng)
 
     def tasks(self, site: Site) -> list[Task]:
         values = self._values(site)
@@ -102,7 +102,7 @@ class GeneratorNetworks(Networks):
         if self.source.outcome is not None:
             outcome = self.source.outcome[0]
             rows = outcome.rows(self._matrix(values), values[outcome.time], values[outcome.event])
-            tasks += [Task(rows, OUTCOME_SCHEDULE, split) for split in splits[1 : 1 + OUTCOME_MEMBERS]]
+            tasks += [Task(rows, OUTCOME_SCHEDULE, split) for split in splits[1 : len(self.starts)]]
         return tasks
 
     def model(self, site: Site, networks: list[Any]) -> Any:
@@ -119,7 +119,7 @@ class GeneratorNetworks(Networks):
             fields.append(own)
         variables = tuple(replace(v, columns=(names.get(v.columns[0], v.columns[0]),)) for v in self.source.variables)
         mixture = LatentMixture.fit(networks[0], self._data(site, values), 1, site.rng(4))
-        outcome = self.source.outcome and replace(self.source.outcome[0], networks=tuple(networks[1:]))
+        outcome = self.source.outcome and self.source.outcome[0].with_members(networks[1:])
         sampler = Sampler(tuple(fields), (), variables, self.engine, networks[0], mixture, outcome)
         own_values = {names[name]: cells for name, cells in values.items() if name in names}
         ordered = {field.name: own_values[field.name] for field in fields if field.learned}
