@@ -17,7 +17,7 @@ ROWS = 400
 RNG = np.random.default_rng(0)
 TABLE = pd.DataFrame(
     {
-        "id": [f"P{row}" for row in range(ROWS)],
+        "id": [f"{row:04}" for row in range(ROWS)],
         "age": RNG.integers(20, 90, ROWS),
         "dose": np.where(RNG.random(ROWS) < 0.2, np.nan, RNG.lognormal(size=ROWS).round(2)),
         "thousandths": (1001 + 10 * RNG.integers(0, 90, ROWS)) / 1000,

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from cohorta.errors import InputError, quiet
@@ -32,11 +33,10 @@ def read_large_csv(path: Any, choices: Choices) -> pd.DataFrame | None:
     """None if the file, or the `choices`, need the general way."""
     if not isinstance(path, str | Path) or choices.columns or choices.na or choices.encoding:
         return None
+    if Path(path).suffix.lower() not in (".csv", ".tsv", ".txt"):
+        return None
     try:
-        if (
-            Path(path).suffix.lower() not in (".csv", ".tsv", ".txt")
-            or not LEAST_BYTES <= Path(path).stat().st_size <= limits.MAX_BYTES
-        ):
+        if not LEAST_BYTES <= Path(path).stat().st_size <= limits.MAX_BYTES:
             return None
         with pa.memory_map(str(path)) as file:
             return _read(file.read_buffer(), choices)
@@ -51,8 +51,6 @@ def _read(content: pa.Buffer, choices: Choices) -> pd.DataFrame | None:
     if set(types.values()) <= {pa.large_string()}:  # A repeated header would then go unnoticed.
         return None
     padded, quotes = _scan(np.frombuffer(content, np.uint8), ord(ends.separator), pa.int64() in types.values())
-    if padded:
-        types = {name: pa.large_string() if kind == pa.int64() else kind for name, kind in types.items()}
     parsed = pyarrow.csv.read_csv(
         content,
         pyarrow.csv.ReadOptions(skip_rows=ends.found["header_row"], column_names=list(types)),
@@ -64,7 +62,7 @@ def _read(content: pa.Buffer, choices: Choices) -> pd.DataFrame | None:
     limits.check_shape("The table", *parsed.shape)
     table = parsed.to_pandas(types_mapper={pa.large_string(): TEXT}.get, split_blocks=True, use_threads=False)
     texts = [name for name, kind in types.items() if kind == pa.large_string()]
-    if _has_surprise(table, texts):
+    if _has_surprise(table, texts) or (padded and padded != sum(_padded_codes(parsed[name]) for name in texts)):
         return None
     rest = Cells(
         table[texts], ends.separator, choices=choices, shown=frozenset({mark} if pa.float64() in types.values() else ())
@@ -85,42 +83,41 @@ def _ends(content: pa.Buffer, choices: Choices) -> Cells | None:
 
 def _types(ends: Cells) -> tuple[str, dict[str, pa.DataType]]:
     """The decimal mark, and each column's type. What is not plainly a number or a date is left as text."""
-    mark = (
-        ","
-        if ends.separator != "," and any(text.str.fullmatch(r"\d+,\d+").any() for _, text in ends.text.items())
-        else "."
-    )
-    types = {}
-    for name, text in ends.text.items():
-        way, values = next(iter(spelling.plain_readings(text, mark).items()), (None, None))
-        if (
-            values is None
-            or (values.dtype.kind != "M" and named_as_date(name))
-            or (way == mark and ends.is_coded(name))
-        ):
-            types[name] = pa.large_string()
-        else:
-            types[name] = (
-                pa.timestamp("us") if values.dtype.kind == "M" else pa.float64() if way == mark else pa.int64()
-            )
-    return mark, types
+    commas = ends.separator != "," and any(text.str.fullmatch("[0-9]+,[0-9]+").any() for _, text in ends.text.items())
+    mark = "," if commas else "."
+
+    def type_of(name: str) -> pa.DataType:
+        for way, values in spelling.plain_readings(ends.text[name], mark).items():
+            if values.dtype.kind == "M":
+                return pa.timestamp("us")
+            if not named_as_date(name) and not (way == mark and ends.is_coded(name)):
+                return pa.float64() if way == mark else pa.int64()
+        return pa.large_string()
+
+    return mark, {name: type_of(name) for name in ends.text}
 
 
-def _scan(content: np.ndarray, separator: int, integers: bool) -> tuple[bool, bool]:
-    """Whether any cell may begin as 007 or 0x7 does, which matters to `integers`, and whether any is quoted."""
-    padded = quotes = False
+def _scan(content: np.ndarray, separator: int, integers: bool) -> tuple[int, bool]:
+    """How many cells may begin as 007 or 0x7 does, which matters to `integers`, and whether any is quoted."""
+    padded, quotes = 0, False
     for start in range(0, len(content), _SCANNED_BYTES):
         part = content[start : start + _SCANNED_BYTES + 3]
         if b"\0" in (letters := part.tobytes()):
             raise InputError("This is no plain text.")
         quotes = quotes or b'"' in letters
-        if integers and not padded:
+        if integers:
             zeros = (part[:-3] <= ord('"')) | (part[:-3] == separator)
             zeros &= part[1:-2] == ord("0")
             zeros &= part[2:-1] >= ord("0")
             second, third = (part[step:][np.flatnonzero(zeros)] for step in (2, 3))
-            padded = ((second != separator) & (third != separator) & (third >= ord("0")) & (third != ord(":"))).any()
+            padded += np.sum((second != separator) & (third != separator) & (third >= ord("0")) & (third != ord(":")))
     return padded, quotes
+
+
+def _padded_codes(text: pa.ChunkedArray) -> int:
+    """How many of the cells that `_scan` counts are in this column, and so in no column of integers."""
+    codes = pc.and_(pc.starts_with(text, "0"), pc.ascii_is_decimal(text))
+    return pc.sum(pc.and_(codes, pc.greater(pc.binary_length(text), 2)), min_count=0).as_py()
 
 
 def _has_surprise(table: pd.DataFrame, texts: list[str]) -> bool:
