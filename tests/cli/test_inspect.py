@@ -76,6 +76,7 @@ def test_saved_choices_can_be_edited_and_serve_every_command_and_other_files(run
     predicted = co.read_table("p.xlsx")
     assert (predicted["mrn"].tolist(), predicted["survival_300"].nunique()) == (["00007", "00008"], 1)
     assert run("curves t.xlsx --start diagnosed --end last_seen --event died --by sex --choices c.toml").status == 0
+    assert run("validate m t.xlsx --start diagnosed --end last_seen --event died --choices c.toml").status == 0
     assert run("inspect t.xlsx --choices c.toml --save again.toml").status == 0
     pd.testing.assert_frame_equal(*(co.read_table("t.xlsx", choices=name) for name in ("c.toml", "again.toml")))
 
@@ -91,7 +92,8 @@ def test_unedited_choices_change_nothing(run, name):
 
 
 def test_every_command_that_reads_a_table_takes_the_choices(run):
-    for command in ("inspect", "fit", "predict", "curves", "compare", "synthesize"):
+    predicting = ("fit", "predict", "explain", "validate", "subgroups", "curves", "compare")
+    for command in ("inspect", *predicting, "synthesize", "audit"):
         assert "--choices" in run(f"{command} --help").out
 
 
