@@ -290,3 +290,14 @@ def test_what_the_rule_of_five_takes_is_said():
     with pytest.warns(co.CohortaWarning, match=r"30% of rows with rare combinations of city \+ zip.*made constant"):
         model = co.VAEBGM(rules=["city + zip"], scarce=None, random_state=0).fit(table)
     assert not model.sample(200)["zip"].hasnans
+
+
+def test_hazards_that_cross_are_kept():
+    rng = np.random.default_rng(0)
+    treated = rng.random(1500) < 0.5
+    table = pd.DataFrame({"treated": treated, "time": rng.weibull(np.where(treated, 0.7, 1.8)).round(3), "event": 1})
+    table[["a", "b", "c"]] = rng.normal(size=(1500, 3)).round(1)
+    made = co.VAEBGM(time="time", event="event", random_state=0).fit(table).sample(20_000)
+    for time in (0.3, 2):
+        real, found = ((own["time"] > time).groupby(own["treated"]).mean() for own in (table, made))
+        np.testing.assert_allclose(found, real, atol=0.035)

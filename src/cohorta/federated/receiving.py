@@ -20,6 +20,10 @@ from cohorta.table.cohort import Cohort
 from cohorta.table.encoding import Encoding
 from cohorta.table.schema import RARE_BELOW, Column, Schema
 
+# A generator smooths away part of what it saw, and its own rows cannot show that. On simulated cohorts, the error of a
+# model that has only such rows has this much more variance than its bands would allow.
+_GENERATOR_ERROR = 4
+
 
 def survival_model(site: Site, others: Sequence[SyntheticRows], copies: int, biased: bool) -> Any:
     """There are `copies` synthetic rows for each real one elsewhere, so the site's own count that many times too.
@@ -48,6 +52,7 @@ def survival_model(site: Site, others: Sequence[SyntheticRows], copies: int, bia
     model.fit_cohort(replace(cohort, inference=False)).set_params(max_epochs=usual)
     once = np.append(np.arange(len(repeated)) < len(site), np.arange(len(theirs)) % copies == 0)
     model.summarise(cohort[once])  # Copies are no further evidence, and must not narrow the bands.
+    model.band_variance_factor_ = 1 + _GENERATOR_ERROR * (len(theirs) / len(matrix)) ** 2
     return model
 
 

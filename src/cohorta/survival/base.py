@@ -49,6 +49,7 @@ class SurvivalModel(Estimator, ABC):
     experience_: Experience | None = None
     misfit_: Misfit | None = None
     conformal_: Conformal | None = None
+    band_variance_factor_: float = 1.0  # Above 1 for a model that learned from rows which are not real.
 
     _handles_intervals: ClassVar[bool] = False
 
@@ -123,6 +124,7 @@ class SurvivalModel(Estimator, ABC):
         draft.follow_up_ = (0.0 if outcome.entry is None else float(outcome.entry.min()), float(outcome.end.max()))
         draft.risk_times_ = risk_times(outcome)
         draft.profile_ = draft.experience_ = draft.misfit_ = draft.conformal_ = None
+        vars(draft).pop("band_variance_factor_", None)
         draft._fit(cohort) if fit is None else fit(draft)
         if cohort.inference:
             draft.summarise(cohort)

@@ -62,7 +62,7 @@ def risk_bands(model: "SurvivalModel", table: pd.DataFrame, times: Any, level: f
             lower, upper = bands.band(risk, reach * np.sqrt(bands.delta_variance(risk, others)), bands.log_scale)
         else:
             variance = np.tensordot(model._band_weights(), error_signs(model, own, distance[rows], at, known), 1)
-            lower, upper = bands.band(risk, reach * np.sqrt(variance), bands.root_scale)
+            lower, upper = bands.band(risk, reach * np.sqrt(variance * model.band_variance_factor_), bands.root_scale)
         begun = (at > np.maximum(0 if known is None else known, model.follow_up_[0]))[:, None]
         return np.array([lower, np.where(risk < 1e-12, np.maximum(unseen * begun, risk), upper)])
 
