@@ -124,7 +124,7 @@ class SurvivalModel(Estimator, ABC):
         draft.follow_up_ = (0.0 if outcome.entry is None else float(outcome.entry.min()), float(outcome.end.max()))
         draft.risk_times_ = risk_times(outcome)
         draft.profile_ = draft.experience_ = draft.misfit_ = draft.conformal_ = None
-        vars(draft).pop("band_variance_factor_", None)
+        draft.band_variance_factor_ = 1.0
         draft._fit(cohort) if fit is None else fit(draft)
         if cohort.inference:
             draft.summarise(cohort)
