@@ -18,6 +18,7 @@ _HOMES = {
     "InputError": "errors",
     "ModelFileError": "errors",
     "OutputError": "errors",
+    "cluster": "scheduling",
     "read_table": "table.read",
     "outcome": "table.outcome",
     "TimeDistribution": "likelihood.distributions",

@@ -7,6 +7,7 @@ from cohorta.cli.console import say, say_table
 from cohorta.cli.options import ANY_COLUMNS, ANY_FILE, ColumnOptions, Names, OutcomeOptions, ReadingOptions
 from cohorta.files import check_outputs
 from cohorta.report.numbers import interval
+from cohorta.scheduling import cluster
 
 
 def compare(
@@ -22,6 +23,7 @@ def compare(
     horizon: float | None = None,
     seed: int = 0,
     jobs: int = -1,
+    scheduler: str | None = None,
     columns: ColumnOptions = ANY_COLUMNS,
     reading: ReadingOptions = ANY_FILE,
 ) -> None:
@@ -37,6 +39,7 @@ def compare(
         horizon: The time up to which predictions are scored.
         seed: The seed of every random choice; 0 by default.
         jobs: How many fits to run at once; by default one a core.
+        scheduler: Run the fits on the Dask cluster at this address, whose workers then see the table.
     """
     check_outputs([out, table], [file])
     from cohorta.cli import describe, inputs, model_names
@@ -49,7 +52,8 @@ def compare(
     cohort = inputs.read_cohort(cells, y, columns, reading)
     describe.describe_table(file, y, cohort, cells.text.columns)
 
-    result = compare_cohort(cohort, chosen, folds, repeats, horizon, seed, jobs, None)
+    with cluster(scheduler):
+        result = compare_cohort(cohort, chosen, folds, repeats, horizon, seed, jobs, None)
     result.save(out)
     say(f"Accuracy on held-out rows, up to time {result.horizon:g}, with 95% intervals:")
     rows = [

@@ -82,6 +82,7 @@ def simulate(
     strategies: Names = (),
     keep: Names = (),
     out: Path | None = None,
+    scheduler: str | None = None,
     study: StudyOptions = StudyOptions(),
     reading: ReadingOptions = ANY_FILE,
 ) -> None:
@@ -95,6 +96,7 @@ def simulate(
         strategies: Only these, among fedsds, fedsds-biased, fedavg and fedprox.
         keep: Learn from these columns although they seem to give the outcome away.
         out: Also write the scores to this file.
+        scheduler: Run the strategies on the Dask cluster at this address, whose workers then see the table.
     """
     check_outputs([out], [file])
     from cohorta.cli import inputs
@@ -108,16 +110,17 @@ def simulate(
     table = federate_sites.read_site_table(file, reading, plan.uses, [study.event, site])
     whole = Site("all", table, plan, Policy())
     federate_sites.refuse_leaks(whole, [*inputs.listed(keep), *filter(None, [site])])
-    scores = cohorta.simulate_federation(
-        table,
-        model,
-        site=site,
-        scenario=scenario,
-        column=column,
-        strategies=inputs.listed(strategies),
-        random_state=study.seed,
-        **options,
-    )
+    with cohorta.cluster(scheduler):
+        scores = cohorta.simulate_federation(
+            table,
+            model,
+            site=site,
+            scenario=scenario,
+            column=column,
+            strategies=inputs.listed(strategies),
+            random_state=study.seed,
+            **options,
+        )
     _print_scores(scores)
     if out is not None:
         write_table(scores, out)

@@ -1,8 +1,9 @@
 """What federation would bring: each strategy beside isolated and pooled training, on rows that no site has."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import joblib
 import numpy as np
 import pandas as pd
 from msgspec.structs import replace
@@ -55,50 +56,50 @@ def simulate_federation(
     if study.model != "CoxPH" and options.get("rounds") is None and isinstance(model.max_epochs, int):
         study = replace(study, rounds=min(1000, -(-model.max_epochs // study.local_epochs)))
     chosen = [name.lower() for name in strategies or STRATEGIES[study.model]]
-    rows = []
-    for strategy in dict.fromkeys(["isolated", *chosen, "pooled"]):
-        for name, fitted in _models(study, strategy, split):
-            scores = {} if fitted is None else _scores(study, fitted, split, name, whole)
-            rows.append({"strategy": strategy, "site": name, "rows": len(split.sites[name]), **scores})
-    return pd.DataFrame(rows)
-
-
-def _models(study: Study, strategy: str, split: Split) -> Iterator[tuple[str, Any]]:
-    """None for a site that is too small to fit its own."""
-    if strategy == "pooled":
-        rows = pd.concat(split.sites.values(), ignore_index=True)
-        pooled = alone(study, Site(study.sites[0], rows, study, Policy()))
-        yield from ((name, pooled) for name in split.sites)
-        return
-    own = replace(study, strategy=strategy)
-    with quiet():
-        run = Federation(own, open_sites(split.sites, own, {}, {}))
-    for note in run.notes:
+    runs = joblib.Parallel(prefer="threads")(
+        joblib.delayed(_try)(study, strategy, split, whole)
+        for strategy in dict.fromkeys(["isolated", *chosen, "pooled"])
+    )
+    for note in dict.fromkeys(note for _, notes in runs for note in notes):
         warn(note)
-    for name in split.sites:
-        try:
-            yield name, run.models[name]
-        except CohortaError as error:
-            warn(str(error))
-            yield name, None
+    return pd.DataFrame([row for rows, _ in runs for row in rows])
+
+
+def _try(study: Study, strategy: str, split: Split, whole: Site) -> tuple[list[dict[str, Any]], list[str]]:
+    """One strategy's scores by site, and its notes. A site that is too small to fit its own model has no score."""
+    with quiet():
+        if strategy == "pooled":
+            pooled = Site(study.sites[0], pd.concat(split.sites.values(), ignore_index=True), study, Policy())
+            models: Mapping[str, Any] = dict.fromkeys(split.sites, alone(study, pooled))
+            notes = []
+        else:
+            own = replace(study, strategy=strategy)
+            run = Federation(own, open_sites(split.sites, own, {}, {}))
+            models, notes = run.models, list(run.notes)
+        rows = [{"strategy": strategy, "site": name, "rows": len(table)} for name, table in split.sites.items()]
+        for row, name in zip(rows, split.sites, strict=True):
+            try:
+                row |= _scores(study, models[name], split, name, whole)
+            except CohortaError as error:
+                notes.append(str(error))
+    return rows, notes
 
 
 def _scores(study: Study, model: Any, split: Split, name: str, whole: Site) -> dict[str, float]:
     test = split.tests[name]
-    with quiet():
-        if study.model == "VAEBGM":
-            real = test[split.typical[name]]
-            made = model.sample(len(real), random_state=study.seed)
-            columns = [column for column in real if column in made]
-            return {"js": cohorta.divergence(real[columns], made[columns], random_state=study.seed).js}
-        scoring = Scoring.of(whole.outcome()[test.index.to_numpy()])
-        y, times = scoring.outcome, scoring.times
-        test = test.reindex(columns=whole.table.columns)  # The pooled model has columns that a site may lack.
-        incidence, known, scores = model.predict_incidence(test, times), list(map(label_key, model.causes_)), []
-        for cause in (np.flatnonzero(y.event_counts) + 1).tolist():
-            own = known.index(key) if (key := label_key(y.causes[cause - 1])) in known else None
-            risk, curves = np.zeros(len(y)), np.zeros((len(y), len(times)))
-            if own is not None:
-                risk, curves = model.predict(test, own + 1), incidence[:, own]
-            scores.append((concordance(y, risk, cause=cause), integrated_brier_score(y, curves, times, cause=cause)))
+    if study.model == "VAEBGM":
+        real = test[split.typical[name]]
+        made = model.sample(len(real), random_state=study.seed)
+        columns = [column for column in real if column in made]
+        return {"js": cohorta.divergence(real[columns], made[columns], random_state=study.seed).js}
+    scoring = Scoring.of(whole.outcome()[test.index.to_numpy()])
+    y, times = scoring.outcome, scoring.times
+    test = test.reindex(columns=whole.table.columns)  # The pooled model has columns that a site may lack.
+    incidence, known, scores = model.predict_incidence(test, times), list(map(label_key, model.causes_)), []
+    for cause in (np.flatnonzero(y.event_counts) + 1).tolist():
+        own = known.index(key) if (key := label_key(y.causes[cause - 1])) in known else None
+        risk, curves = np.zeros(len(y)), np.zeros((len(y), len(times)))
+        if own is not None:
+            risk, curves = model.predict(test, own + 1), incidence[:, own]
+        scores.append((concordance(y, risk, cause=cause), integrated_brier_score(y, curves, times, cause=cause)))
     return dict(zip(("c", "ibs"), np.mean(scores, axis=0).tolist(), strict=True))
