@@ -30,7 +30,7 @@ SHAPES = DEVELOPMENT | UNSEEN
 
 def coverage(name: str, simulate: Callable[..., Any], rows: int) -> np.ndarray:
     """The share of true survivals in their band, the same for incidences, and the survival band's mean width."""
-    figures, repeats = [], COHORTS[rows] * (8 if name in SUITED else 1) // (2 if name == "blend" else 1)
+    figures, repeats = [], int(COHORTS[rows] * (8 if name in SUITED else {"savae": 2, "blend": 0.5}.get(name, 1)))
     for seed in range(10_000, 10_000 + repeats):
         cohort, new = simulate(rows, random_state=seed + rows), simulate(256, random_state=seed).X
         model, truth = build_model(name, {}, seed).fit(cohort.X, cohort.y), cohort.incidence(new, TIMES)

@@ -55,3 +55,11 @@ def test_sage_of_a_linear_model_is_each_columns_explained_variance():
     x, background = rng.normal(size=(20_000, 3)), np.array([[1.0] * 3, [-1.0] * 3])
     gains = Game(lambda x: x @ coef, background, np.arange(3)).sage(x, x @ coef + rng.normal(size=len(x)), rng)
     assert gains.mean(axis=0) == pytest.approx(coef**2, abs=0.12)
+
+
+def test_three_orders_nearly_cancel_the_error_that_a_smooth_link_brings():
+    rng = np.random.default_rng(3)
+    rows, background = rng.normal(size=(5, 10)), rng.normal(size=(20, 10))
+    game = Game(lambda x: np.exp(x @ np.linspace(0.25, -0.1, 10)), background, np.arange(10))
+    one, three = (np.std(game.shapley(rows, orders, rng) - game.exact(rows)) for orders in (1, 3))
+    assert three < one / 6

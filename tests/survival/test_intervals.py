@@ -185,3 +185,12 @@ def test_an_old_file_says_to_refit_and_can_still_be_given_lower_bounds():
             ask()
     bounds = co.conformalize(model, X[:300], y[:300]).predict_lower_bound(X)
     assert_array_equal(bounds > 0, True)
+
+
+def test_a_wide_table_flags_few_ordinary_patients():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(380, 350))
+    model = co.CoxNet(penalties=[0.2]).fit(X[:80], frame(rng.exponential(np.exp(-X[:80, 0])), 1))
+    assert model.flag_unusual(X[80:])["unusual"].mean() < 0.06
+    lower, upper = model.predict_interval(X[80:], 1)
+    assert 0.3 < np.mean(upper - lower) < 0.9

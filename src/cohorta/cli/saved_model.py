@@ -31,7 +31,7 @@ def patients(
 def outcome_options(model: SurvivalModel, censored: tuple[str, ...] = ()) -> OutcomeOptions:
     """The outcome's columns under the names that they had in training."""
     names = model.outcome_columns_
-    others = {role: names.get(role) for role in ("event", "entry", "upper")}
+    others = {role: names.get(role) for role in ("event", "entry", "upper", "start")}
     return OutcomeOptions(time=names.get("time", "time"), censored=censored, causes=(), **others)
 
 

@@ -61,7 +61,8 @@ def explain(
         raise InputError(f"A model needs from 1 to {_MOST_COLUMNS:,} covariates to be explained.")
     if time is not None and np.size(time) != 1:
         raise InputError("`time=` is one time.")
-    time = model._asked(as_times(np.median(model.risk_times_) if time is None else time, "time")).item()
+    median = min(float(f"{np.median(model.risk_times_):.3g}"), model.follow_up_[1])
+    time = model._asked(as_times(median if time is None else time, "time")).item()
     cells, outcome = model._cells(table), None if y is None else matched_outcome(model, y)
     if outcome is not None and len(outcome) != len(table):
         raise InputError(f"The table has {len(table):,} rows, but the outcome has {len(outcome):,}.")
@@ -168,6 +169,8 @@ class Explanation:
         if (y := self.outcome) is None:
             raise InputError("SAGE measures accuracy, so it needs the patients' outcome, as `y=`.")
         y.require_exact_times("SAGE")
+        if y.entry is not None:
+            raise InputError("SAGE needs everyone followed from time 0, but this outcome has delayed entry.")
         weights = next(Censoring.of(y).weights(y, np.array([self.time])))
         known = np.flatnonzero(weights)
         rows = known[sample_of(len(known), 4 * self._affordable(1))]

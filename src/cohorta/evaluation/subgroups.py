@@ -25,6 +25,7 @@ from cohorta.survival.experience import at_midpoints
 from cohorta.survival.out_of_fold import fit_on_rows
 from cohorta.survival.savae import SAVAE
 from cohorta.table.cohort import Cohort, deal_folds
+from cohorta.table.identifiers import named_as_identifier
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -155,7 +156,8 @@ def _check(cohort: Cohort, model: Any) -> None:
         raise InputError(f"Subgroups need at least {_FEWEST_PATIENTS} patients and {_FEWEST_EVENTS} events.")
     if not cohort.schema.used:
         raise InputError("The table has no covariate to form subgroups from.")
-    if cohort.rows_are_dependent and cohort.grouped_by not in cohort.schema.names("reserved"):
+    by_site = cohort.grouped_by in cohort.schema.names("reserved") and not named_as_identifier(str(cohort.grouped_by))
+    if cohort.rows_are_dependent and not by_site:
         raise InputError("Some patients have several rows, which the tests would count as independent. Keep one each.")
 
 

@@ -37,14 +37,16 @@ class Game:
         """
         if self.size < 30 and 2**self.size - 2 <= 2 * orders * max(self.size - 1, 1):
             return self.exact(rows)
-        ranks = _and_reversed(_balanced(orders, self.size, rng)[:, _random(len(self.background), self.size, rng)])
-        starts = np.tile(np.arange(len(self.background)), 2 * orders)
+        others = len(self.background)
+        ranks = _balanced(orders, self.size, rng)[:, _random(others, self.size, rng)]
         own, other, totals = self.predict(rows), self.predict(self.background), np.zeros((len(rows), self.size))
-        for block in self._blocks(len(rows) * len(ranks), self.size):
-            row, walk = np.divmod(block, len(ranks))
-            path = self._walk(rows[row], self.background[starts[walk]], ranks[walk], own[row], other[starts[walk]])
-            np.add.at(totals, row, np.take_along_axis(np.diff(path), ranks[walk], axis=1))
-        return totals / len(ranks)
+        for block in self._blocks(len(rows) * others, 2 * orders * self.size):
+            row, start = np.divmod(block, others)
+            walks, end, origin = _and_reversed(ranks[:, start]), np.tile(row, 2 * orders), np.tile(start, 2 * orders)
+            path = self._walk(rows[end], self.background[origin], walks, own[end], other[origin])
+            gains = np.take_along_axis(np.diff(path), walks, axis=1).reshape(2, orders, len(block), -1).mean(axis=0)
+            np.add.at(totals, row, _steadied(gains, ranks[:, start]))
+        return totals / others
 
     def exact(self, rows: Floats) -> Floats:
         count, others = 2**self.size, len(self.background)
@@ -118,6 +120,28 @@ def _balanced(count: int, players: int, rng: np.random.Generator) -> Ints:
         shared += np.sum(np.einsum("cij,ij->ci", sides, sides[chosen[-1]]) ** 2, axis=1)
         chosen.append(int(shared.argmin()))
     return candidates[chosen]
+
+
+def _steadied(gains: Floats, ranks: Ints) -> Floats:
+    """The mean over orders, the first axis, less the error that the same orders make in a game whose answer is known.
+
+    That game is the cube of the sum of the players' mean gains. It has the three-way interactions that any smooth
+    link, such as that from a hazard to a risk, gives to effects that add up. Its errors sum to 0, so totals are kept.
+    """
+    mean = gains.mean(axis=0)
+    if len(gains) < 2:
+        return mean
+    total, squares, in_order = mean.sum(axis=1, keepdims=True), mean**2, np.empty(gains.shape)
+    np.put_along_axis(in_order, ranks, mean[None], axis=2)
+    middle = np.take_along_axis(np.cumsum(in_order, axis=2), ranks, axis=2) - (mean + total) / 2
+    expected = (squares.sum(axis=1, keepdims=True) - squares) / 6 + (total - mean) ** 2 / 12
+    errors = mean * (middle**2 - expected)
+    varying = errors - errors.mean(axis=0)
+    size, spread = (np.sum(part, axis=(0, 2)) + 1e-300 for part in (varying**2 + 1e-3 * errors**2, (gains - mean) ** 2))
+    product = np.sum((gains - mean) * varying, axis=(0, 2))
+    # The slope of the gains on those errors, weighted by how well they fit, since few orders can agree by chance.
+    slope = product / size * ((product / size) * (product / spread)) ** (1 / (len(gains) - 1))
+    return mean - slope[:, None] * errors.mean(axis=0)
 
 
 def _differ(one: Floats, other: Floats) -> Bools:

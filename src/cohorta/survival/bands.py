@@ -18,7 +18,9 @@ class Weights(NamedTuple):
     members: float
     sampling: float
     residual: float
-    curvature: float
+    curvature: float  # Over the root of the events so far.
+    early_curvature: float = 0.0  # Over the events so far.
+    root_sampling: float = 0.0  # For steps, which approach a smooth effect more slowly.
 
 
 def risks_of(states: Floats) -> Floats:

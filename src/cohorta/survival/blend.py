@@ -141,7 +141,7 @@ class Blend(SurvivalModel):
         return np.column_stack([np.tile([part.shape[1] for part in parts], (len(cells), 1)), *parts])
 
     def _band_weights(self) -> Weights:
-        return Weights(members=2.5, sampling=3.6, residual=0.4, curvature=7.7)
+        return Weights(members=4.8, sampling=1.7, residual=0.5, curvature=0.2, early_curvature=150)
 
     def _members(self) -> list[SurvivalModel]:
         """Blends in which each ensemble is cut down to one of its members."""

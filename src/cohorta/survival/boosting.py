@@ -112,7 +112,7 @@ class BoostedTrees(TreeModel):
         return np.round(10 * super()._inputs(matrix))
 
     def _band_weights(self) -> Weights:
-        return Weights(members=0.0, sampling=3.2, residual=0.5, curvature=16.0)
+        return Weights(members=0, sampling=0, residual=0.8, curvature=8, early_curvature=90, root_sampling=0.38)
 
     def _periods(self) -> Any:
         """The period that each bin belongs to."""

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from cohorta.survival.base import SurvivalModel
 
 _MOST_ROWS_EXAMINED = 5000
+# With more columns than the events can support, a model shrinks its effects and does not fit them all.
+_MOST_LEVERAGE = 0.2
 
 
 def summaries_of(model: "SurvivalModel") -> tuple[Profile, Experience]:
@@ -73,15 +75,19 @@ def risk_bands(model: "SurvivalModel", table: pd.DataFrame, times: Any, level: f
 def error_signs(
     model: "SurvivalModel", features: Floats, distance: Floats, times: Floats, given: Floats | None = None
 ) -> Floats:
-    """(4, patients, 1 + causes, times), in the order of `bands.Weights`."""
+    """(signs, patients, 1 + causes, times), in the order of `bands.Weights`."""
     experience, misfit = summaries_of(model)[1], model.misfit_
     assert misfit is not None
     events, in_all = experience.events_by(times, given), np.maximum(experience.events.max(axis=1), 1)
-    sampling = 1 / events + distance[:, None, None] / in_all[:, None] / 2
+    sampling = 1 / events + np.minimum(distance[:, None, None] / in_all[:, None] / 2, _MOST_LEVERAGE)
     members = [bands.risks_of(member._states_of(features, times, given)) for member in model._members()]
     spread = bands.member_variance(members) if len(members) > 1 else sampling
     residual, curvature = (at_times(misfit.times, part, times) for part in (misfit.residual, misfit.curvature))
-    return np.array(np.broadcast_arrays(spread, sampling, residual, curvature / np.sqrt(events)))
+    return np.array(
+        np.broadcast_arrays(
+            spread, sampling, residual, curvature / np.sqrt(events), curvature / events, np.sqrt(sampling)
+        )
+    )
 
 
 def lower_bounds(model: "SurvivalModel", features: Floats, level: float, cause: int | str | None, given: Any) -> Floats:

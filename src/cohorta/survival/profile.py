@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from cohorta import store
 from cohorta.arrays import Floats
@@ -20,6 +21,7 @@ _MOST_ROWS = 1000
 _MOST_RELATED = 300
 _SHARES = np.linspace(0, 1, 201)
 _UNUSUAL_ABOVE = 0.99
+_OUT_OF_RANGE = 0.001  # The share of rows past each end of the limits, if the columns were normal.
 
 
 @store.register
@@ -30,7 +32,7 @@ class Profile:
     rows: int
     encoding: Encoding
     quantiles: Floats  # (STAND_INS, columns), each column sorted on its own, with its share of NaN last.
-    limits: Floats  # (2, columns): each range, widened by a tenth and rounded outward.
+    limits: Floats  # (2, columns): each range, widened by a tenth or more and rounded outward.
     spread: Floats  # Of each input.
     correlation: Floats | None
     distances: Floats  # Quantiles of the training rows' own.
@@ -46,7 +48,8 @@ class Profile:
         inputs /= spread
         correlation = inputs.T @ inputs / len(inputs) if inputs.shape[1] <= _MOST_RELATED else None
         distances = _distances(inputs, correlation, len(inputs))
-        if correlation is not None:  # As if each row had been left out, like a new patient.
+        distances *= 1 + 4 / len(inputs)  # As if each row had no part in the scales, like a new patient,
+        if correlation is not None:  # nor in the correlations.
             distances /= np.maximum(1 - distances / len(inputs), 0.1)
         quantiles = np.sort(matrix, axis=0)[((np.arange(STAND_INS) + 0.5) * len(matrix) / STAND_INS).astype(int)]
         ranked = np.sort(distances)[np.round(_SHARES * (len(distances) - 1)).astype(int)]
@@ -102,7 +105,9 @@ def _distances(inputs: Floats, correlation: Floats | None, rows: int) -> Floats:
 
 def _limits(matrix: Floats) -> Floats:
     low, high = np.fmin.reduce(matrix, axis=0), np.fmax.reduce(matrix, axis=0)
-    margin = np.where(high > low, high - low, np.maximum(np.abs(high), 1)) / 10
+    # With many columns and few rows, some value of an ordinary patient is bound to be a new extreme.
+    seen, wanted = -ndtri([1 / (2 * len(matrix) + 2), _OUT_OF_RANGE / max(matrix.shape[1], 1)])
+    margin = np.where(high > low, high - low, np.maximum(np.abs(high), 1)) * (0.1 + max(wanted / seen - 1, 0) / 2)
     step = 10 ** np.floor(np.log10(margin))
     return step * np.array([np.floor((low - margin) / step), np.ceil((high + margin) / step)])
 
