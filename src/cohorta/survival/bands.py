@@ -20,6 +20,7 @@ class Weights(NamedTuple):
     residual: float
     curvature: float  # Over the root of the events so far.
     early_curvature: float = 0.0  # Over the events so far.
+    cause_curvature: float = 0.0  # The same, but for any event it is at least the causes' mean.
     root_sampling: float = 0.0  # For steps, which approach a smooth effect more slowly.
 
 

@@ -83,11 +83,11 @@ def error_signs(
     members = [bands.risks_of(member._states_of(features, times, given)) for member in model._members()]
     spread = bands.member_variance(members) if len(members) > 1 else sampling
     residual, curvature = (at_times(misfit.times, part, times) for part in (misfit.residual, misfit.curvature))
-    return np.array(
-        np.broadcast_arrays(
-            spread, sampling, residual, curvature / np.sqrt(events), curvature / events, np.sqrt(sampling)
-        )
-    )
+    # The causes' curvatures partly cancel in their total, but their errors do not.
+    of_causes = curvature.copy()
+    of_causes[:, 0] = np.maximum(curvature[:, 0], curvature[:, 1:].mean(axis=1))
+    curvatures = curvature / np.sqrt(events), curvature / events, of_causes / events
+    return np.array(np.broadcast_arrays(spread, sampling, residual, *curvatures, np.sqrt(sampling)))
 
 
 def lower_bounds(model: "SurvivalModel", features: Floats, level: float, cause: int | str | None, given: Any) -> Floats:

@@ -167,7 +167,7 @@ class SAVAE(NeuralModel, SmoothModel):
 
     def _band_weights(self) -> Weights:
         if len(self.networks_) > 1:
-            return Weights(members=2.4, sampling=1.1, residual=1.0, curvature=0.8, early_curvature=50)
+            return Weights(members=2.4, sampling=1.1, residual=1.0, curvature=0.8, cause_curvature=50)
         return Weights(members=0.5, sampling=3.3, residual=1.0, curvature=3.3)
 
     def _outputs(self, matrix: Floats) -> list[Any]:
