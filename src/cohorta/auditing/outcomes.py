@@ -108,7 +108,7 @@ def compare_curves(follow_up: FollowUp, real: Rows, made: Rows, cause: int, caus
         )
         for gap, error in zip(gaps, errors, strict=True)
     ]
-    visible = max(finding.visible for finding in findings)
+    visible = float(np.median([finding.visible for finding in findings]))
     findings = [
         replace(findings[place], visible=visible)
         for place in shortlist(gaps, np.array([finding.p for finding in findings]))
