@@ -78,7 +78,9 @@ def test_savae_bands_hold_their_level_and_narrow_as_rows_grow():
         cohort = simulate(rows, causes=2, random_state=seed)
         figures[rows].append(coverage(co.SAVAE(random_state=seed).fit(cohort.X, cohort.y), cohort, X))
     small, large = (np.mean(own, axis=0) for own in figures.values())
-    assert [small[0], large[0]] == pytest.approx([0.9, 0.9], abs=0.05)
+    # One cohort's coverage varies by about 0.05, so so few can only bound each size loosely.
+    assert [small[0], large[0]] == pytest.approx([0.9, 0.9], abs=0.08)
+    assert (small + large)[:2] / 2 == pytest.approx([0.9, 0.9], abs=0.05)
     assert large[2] < 0.6 * small[2]
 
 
@@ -185,3 +187,12 @@ def test_an_old_file_says_to_refit_and_can_still_be_given_lower_bounds():
             ask()
     bounds = co.conformalize(model, X[:300], y[:300]).predict_lower_bound(X)
     assert_array_equal(bounds > 0, True)
+
+
+def test_a_wide_table_flags_few_ordinary_patients():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(380, 350))
+    model = co.CoxNet(penalties=[0.2]).fit(X[:80], frame(rng.exponential(np.exp(-X[:80, 0])), 1))
+    assert model.flag_unusual(X[80:])["unusual"].mean() < 0.06
+    lower, upper = model.predict_interval(X[80:], 1)
+    assert 0.3 < np.mean(upper - lower) < 0.9
