@@ -8,7 +8,12 @@ from mkdocs.structure.files import File
 import cohorta
 
 _ROOT = Path(__file__).parent.parent
-_OUTSIDE = {"index.md": "README.md", "changelog.md": "CHANGELOG.md", "licence.md": "LICENSE", "data.md": "tests/data/README.md"}
+_OUTSIDE = {
+    "index.md": "README.md",
+    "changelog.md": "CHANGELOG.md",
+    "licence.md": "LICENSE",
+    "data.md": "tests/data/README.md",
+}
 
 
 def on_files(files: Any, config: Any) -> None:

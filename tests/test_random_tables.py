@@ -10,3 +10,8 @@ QUICK = ("cox", "coxnet", "fine-gray", "forest", "boosting", "blend")
 def test_a_model_keeps_its_promises_on_any_table_or_refuses_it(name, tmp_path):
     kept = (keeps_promises(name, seed, tmp_path) for seed in range(4, 14))
     assert sum(kept) >= 5 if name in QUICK else any(kept)
+
+
+@pytest.mark.parametrize(("name", "seed"), [("fine-gray", 26), ("fine-gray", 147), ("coxnet", 47)])
+def test_tables_that_once_broke_a_promise(name, seed, tmp_path):
+    assert keeps_promises(name, seed, tmp_path)

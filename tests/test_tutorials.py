@@ -26,7 +26,9 @@ def test_a_tutorial_runs_as_written(page, tmp_path, monkeypatch, capsys):
             exec(code, names)
             continue
         for line in code.splitlines():
-            words = [str(own) for word in shlex.split(line)[1:] for own in (Path().glob(word) if "*" in word else [word])]
+            words = [
+                str(own) for word in shlex.split(line)[1:] for own in (Path().glob(word) if "*" in word else [word])
+            ]
             assert main(words) == 0, capsys.readouterr().err
     printed, file = RESULTS[page.stem]
     assert printed in capsys.readouterr().out

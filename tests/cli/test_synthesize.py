@@ -41,3 +41,15 @@ def test_a_refusal_keeps_the_earlier_table(run, options, message):
     Path("made.csv").write_text("earlier")
     status, _, err = run(f"{PBC} {options}")
     assert (status, message in err, Path("made.csv").read_text()) == (2, True, "earlier")
+
+
+def test_excluding_the_identifier_does_not_turn_rows_into_patients(run):
+    patients = pd.Series(range(60)).repeat(6).to_numpy()
+    jobs = ["bishop"] * 6 + ["nurse", "clerk"] * 177
+    pd.DataFrame({"patient_id": patients, "job": jobs, "age": 30 + patients}).to_csv("visits.csv", index=False)
+    common = "synthesize visits.csv --exclude patient_id --rows 400 --out made.csv"
+    assert "'patient_id' repeats" in run(f"{common} --epsilon 3").err
+    assert run(f"{common} --set scarce=null --report audit.html").status in (0, 1)
+    made = pd.read_csv("made.csv")
+    assert (list(made), set(made["job"])) == (["job", "age"], {"nurse", "clerk"})
+    assert "bishop" not in Path("audit.html").read_text()

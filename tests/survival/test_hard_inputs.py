@@ -52,7 +52,6 @@ def test_an_ambiguous_event_column_is_refused_with_its_readings(name):
 
 
 @every_model
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")  # CoxNet, at a tolerance of 1e-13.
 def test_redundant_columns_do_no_harm_and_a_regression_names_them(name):
     old = X["age"] > 60
     table = X.assign(five=5, double=2 * X["age"], old=old * 1, young=~old * 1)

@@ -14,7 +14,7 @@ from cohorta.errors import InputError, counted
 from cohorta.synthesis.codec import holders
 from cohorta.synthesis.columns import stated_kinds
 from cohorta.table.frames import as_frame, find_columns
-from cohorta.table.identifiers import patient_codes, patient_column
+from cohorta.table.identifiers import patient_codes, patient_column, without_columns
 from cohorta.table.schema import RARE_BELOW, Column, infer_column
 from cohorta.table.values import interpret
 
@@ -149,7 +149,13 @@ def _frames(tables: list[Any], exclude: Sequence[str]) -> list[pd.DataFrame]:
     every = pd.DataFrame(columns=list(dict.fromkeys(name for frame in frames for name in frame)))
     if without(every, exclude).shape[1] > every.shape[1] - len(set(exclude)):
         find_columns(every, exclude, "The tables have")
-    frames = [without(frame, exclude) for frame in frames]
+    # The real and unseen rows keep an excluded identifier, which tells whose rows belong together.
+    frames = [
+        without(frame, exclude)
+        if index == 1
+        else without_columns(frame, frame.columns.difference(list(without(frame, exclude))))[0]
+        for index, frame in enumerate(frames)
+    ]
     if frames[0].shape[1] > MAX_COLUMNS:
         raise InputError(f"The real table has {frames[0].shape[1]:,} columns; an audit takes {MAX_COLUMNS:,} at most.")
     for frame, title in zip(frames, _TITLES, strict=False):

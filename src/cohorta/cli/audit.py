@@ -79,11 +79,11 @@ def audit(
     for file, cells in zip(files, opened, strict=True):
         kept = list(without(cells.text, excluded))
         try:
-            typed = inputs.typed(cells, kept, reading)
+            typed = inputs.typed_with_identifiers(cells, kept, reading)
         except InputError as error:
             raise InputError(f"In {file}: {error}") from None
         # The excluded columns stay by name, so that a misspelt exclusion is noticed.
-        tables.append(typed.reindex(columns=[*typed, *(name for name in cells.text if name not in kept)]))
+        tables.append(typed.reindex(columns=[*typed, *(name for name in cells.text if name not in typed)]))
     result = run_audit(
         *tables,
         time=time,

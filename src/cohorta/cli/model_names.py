@@ -2,16 +2,13 @@
 
 import json
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import cohorta
 from cohorta.errors import InputError
 
 if TYPE_CHECKING:
-    from cohorta.estimator import Estimator
     from cohorta.survival.base import SurvivalModel
-
-_Model = TypeVar("_Model", bound="Estimator")
 
 # A class in `cohorta`, or a method of one that builds a preset.
 MODELS = {
@@ -42,14 +39,7 @@ def build_model(name: str, settings: dict[str, Any], seed: int) -> "SurvivalMode
     if "models" in settings:  # A blend's members.
         members = settings["models"] if isinstance(settings["models"], list) else [settings["models"]]
         settings = settings | {"models": [build_model(str(member), {}, seed) for member in members]}
-    return configured(model, {"random_state": seed} | settings)
-
-
-def configured(model: _Model, settings: dict[str, Any]) -> _Model:
-    known = model.get_params(deep=False)
-    if unknown := [key for key in settings if key not in known]:
-        raise InputError(f"{type(model).__name__} has no setting {unknown[0]!r}. Its settings are {', '.join(known)}.")
-    return model.set_params(**settings)
+    return model.configured({"random_state": seed} | settings)
 
 
 def parse_settings(texts: Iterable[str]) -> dict[str, Any]:

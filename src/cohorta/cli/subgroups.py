@@ -44,7 +44,7 @@ def subgroups(
 
     cells = inputs.open_file(file, reading)
     y = inputs.read_outcome(cells, outcome, reading)
-    model = model_names.configured(default_model(), model_names.parse_settings(settings))
+    model = default_model().configured(model_names.parse_settings(settings))
     cohort = inputs.read_cohort(cells, y, columns, reading)
     inputs.refuse_leaks(cohort, inputs.named_columns(cells, columns.keep))
     describe.describe_table(file, y, cohort, cells.text.columns)

@@ -86,9 +86,10 @@ def synthesize(
     else:
         cells = inputs.open_file(file, reading)
         excluded = inputs.named_columns(cells, exclude)
-        table = inputs.typed(cells, [name for name in cells.text if name not in excluded], reading)
+        table = inputs.typed_with_identifiers(cells, [name for name in cells.text if name not in excluded], reading)
         changes = model_names.parse_settings(settings)
         given: dict[str, Any] = {"time": time, "event": event, "kinds": model_names.pairs(kind, "--kind")}
+        given["exclude"] = [name for name in excluded if name in table] or None
         if report is not None:
             from cohorta.auditing.trial import Trial
 
@@ -98,7 +99,7 @@ def synthesize(
             )
         given |= {"rules": list(rule), "epsilon": epsilon, "random_state": seed}
         given |= {"public": _domains(table, model_names.pairs(public, "--public"))}
-        model = model_names.configured(VAEBGM.thesis() if thesis else VAEBGM(), given | changes)
+        model = (VAEBGM.thesis() if thesis else VAEBGM()).configured(given | changes)
         with quiet():  # The table below says the same.
             model.fit(table if trial is None else trial.real)
         _describe(model, file, len(table))

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from cohorta.arrays import Bools, Floats
 from cohorta.errors import InputError
 from cohorta.metrics.brier import brier_summary, trapezoid_shares
 from cohorta.metrics.c_index import antolini_counts, share
+from cohorta.resume import remembered
 from cohorta.survival.base import SurvivalModel
 from cohorta.survival.out_of_fold import Scoring, predict_held_out
 from cohorta.table.cohort import Cohort, deal_folds
@@ -38,7 +40,7 @@ def held_out_scores(model: SurvivalModel, cohort: Cohort, random_state: int | No
     y, times = scoring.outcome, scoring.times
     incidence = np.empty((len(y), len(y.causes), len(times)))
     for index in range(folds):
-        incidence[fold_of == index] = predict_held_out(model, cohort, fold == index, times)
+        incidence[fold_of == index] = _resumable(model, cohort, fold == index, times)
 
     rows = []
     for cause, risk in enumerate(incidence.swapaxes(0, 1), start=1):
@@ -48,3 +50,9 @@ def held_out_scores(model: SurvivalModel, cohort: Cohort, random_state: int | No
         rows.append((y.event_counts[cause - 1], share(pairs) if pairs[2] else np.nan, ibs, null))
     by_cause = pd.DataFrame(rows, pd.Index(y.causes, name="cause"), ["events", "c", "ibs", "ibs_null"])
     return HeldOutScores(by_cause, len(y), folds, float(times[-1]))
+
+
+def _resumable(model: SurvivalModel, cohort: Cohort, held: Bools, times: Floats) -> Floats:
+    return remembered(
+        lambda: (cohort.content, model, held, times), lambda: predict_held_out(model, cohort, held, times)
+    )

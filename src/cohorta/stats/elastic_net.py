@@ -3,8 +3,11 @@
 The objective is -log partial likelihood / n + penalty * (l1_ratio * sum |b| + (1 - l1_ratio) / 2 * sum b^2).
 """
 
+import warnings
+
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import enet_path
 
 from cohorta.arrays import Floats
@@ -74,6 +77,6 @@ def _quadratic_lasso(information: Floats, slope: Floats, start: Floats, lasso: f
     root = cholesky(information)
     target = root @ start + solve_triangular(root, slope, trans="T")
     options = {"precompute": False, "check_input": False, "tol": 1e-13, "max_iter": 20_000}
-    return enet_path(root, target, l1_ratio=1.0, alphas=[lasso / len(start)], coef_init=start.copy(), **options)[1][
-        :, 0
-    ]
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # The next Newton step goes on from it.
+        path = enet_path(root, target, l1_ratio=1.0, alphas=[lasso / len(start)], coef_init=start.copy(), **options)
+    return path[1][:, 0]

@@ -37,7 +37,8 @@ class SubdistributionSets(RiskSets):
         """(rows, terms): each row's part in the gradient through the estimate of G."""
         table = self._table
         with_one = np.column_stack([np.ones(len(terms)), terms])
-        by_time = add_up(with_one, table.position, len(table.times), self._row_part[:, 0] * np.exp(partial.log_risk))
+        risk = np.exp(np.where(self._row_part[:, 0] > 0, partial.log_risk, 0))  # The others may overflow, and count 0.
+        by_time = add_up(with_one, table.position, len(table.times), self._row_part[:, 0] * risk)
         earlier = np.cumsum(by_time, axis=0) - by_time
         means = np.column_stack([np.ones(len(self.time)), self.per_slot(partial.means(terms)) / self.ties[:, None]])
         later = self._from_slot(partial.baseline[:, None] * means)[np.searchsorted(self.time, table.times)]

@@ -36,7 +36,8 @@ def pool_imputations(estimates: Floats, variances: Floats, complete_freedom: flo
     count = len(estimates)
     between = (1 + 1 / count) * estimates.var(axis=0, ddof=1)
     total = variances.mean(axis=0) + between
-    lost = between / total  # The share of the variance that the missing cells cause.
+    # The share of the variance that the missing cells cause.
+    lost = np.divide(between, total, out=np.zeros_like(total), where=total > 0)
     observed = (complete_freedom + 1) / (complete_freedom + 3) * complete_freedom * (1 - lost)
     return estimates.mean(axis=0), np.sqrt(total), 1 / (lost**2 / (count - 1) + 1 / observed)
 
