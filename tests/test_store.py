@@ -13,7 +13,7 @@ from cohorta.files import atomic_write
 from tests import fuzz_model_files
 from tests.fuzz_model_files import signed
 from tests.models import MODELS
-from tests.sample_models import FOLDER, GENERATORS, predictions
+from tests.sample_models import CHECKED, FOLDER, GENERATORS, predictions
 
 SAMPLE = FOLDER / "savae-v1.cohorta"
 
@@ -25,7 +25,7 @@ def test_files_of_every_released_version_predict_what_they_did(path):
     assert repr(model).startswith(type(model).__name__)
 
 
-@pytest.mark.parametrize("name", MODELS | GENERATORS)
+@pytest.mark.parametrize("name", MODELS | GENERATORS | CHECKED)
 def test_every_model_has_a_sample_file(name):
     assert (FOLDER / f"{name}-v{store.FORMAT_VERSION}.cohorta").exists()
 

@@ -8,7 +8,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import cohorta as co
-from cohorta.cli.impute import impute
 from tests.reference import clinical, path_of
 
 OLD = "{data}/models/cox-v1.cohorta {data}/clinical/pbc.csv"
@@ -76,8 +75,8 @@ def test_subgroups_with_several_causes(run):
     assert Path("subgroups.html").exists()
 
 
-def test_impute_stacks_its_copies(tmp_path):
-    impute(path_of("lung"), out=tmp_path / "filled.csv", copies=2)
+def test_impute_stacks_its_copies(run, tmp_path):
+    assert run("impute {data}/clinical/lung.csv --out filled.csv --copies 2").status == 0
     table, real = pd.read_csv(tmp_path / "filled.csv"), pd.read_csv(path_of("lung"))
     assert table["imputation"].tolist() == [1] * 228 + [2] * 228
     assert table.notna().all(axis=None)

@@ -23,6 +23,7 @@ from cohorta.cli.demo import demo
 from cohorta.cli.explain import explain
 from cohorta.cli.federate import federate
 from cohorta.cli.fit import fit
+from cohorta.cli.impute import impute
 from cohorta.cli.inspect import inspect
 from cohorta.cli.predict import predict
 from cohorta.cli.subgroups import subgroups
@@ -50,6 +51,7 @@ _COMMANDS: tuple[Callable[..., Any], ...] = (
     explain,
     validate,
     subgroups,
+    impute,
     curves,
     compare,
     synthesize,

@@ -49,7 +49,7 @@ def explain(
         time: Explain the risk by this time. By default, the median event time in training.
         cause: The cause to explain, by its value in the event column. By default, the first.
         out: Write an HTML page: on the model, or on the one --patient.
-        values: Write each patient's Shapley values, and any what-if risk, to this CSV file.
+        values: Write each patient's Shapley values, and any what-if risk, to this file.
         effect: Print how the risk varies with these columns.
         what_if: Compare each risk with the risk if a column had this value. May be repeated.
         sage: Also share out the model's accuracy. The file needs the outcome, under the names used in training.

@@ -26,7 +26,7 @@ def impute(
 
     Args:
         file: The patient table.
-        out: Where to write the copies, one under another and numbered in a first column, as CSV.
+        out: Where to write the copies, one under another and numbered in a first column.
         copies: How many; 5 by default.
         best: Write one table of best guesses instead. It suits description, and not inference.
         categorical: Read these columns as labels, even where they hold numbers.

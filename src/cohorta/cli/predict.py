@@ -31,9 +31,9 @@ def predict(
 
     Args:
         model: A file that `cohorta fit` saved.
-        file: The patients, as CSV with the columns that the model learned from.
+        file: The patients, with the columns that the model learned from.
         times: When to predict, such as 365,730, in the unit of the training table's time.
-        out: Where to write the CSV. By default, to standard output.
+        out: Where to write the table. By default, as CSV to standard output.
         plot: Also draw the curves, to a .png, .svg or .pdf file.
         identifiers: Columns to copy into the output. By default, the identifiers, or else the row number.
         show: What to write: survival and incidence (the default), hazard, cumulative-hazard, density,

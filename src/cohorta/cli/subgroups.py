@@ -29,7 +29,7 @@ def subgroups(
         file: The patient table.
         count: How many subgroups to form. By default, the number from 2 to 6 that separates best.
         out: The HTML page, with the map and the curves; subgroups.html by default.
-        table: Write each patient's subgroup, place on the map and latent code to this CSV file.
+        table: Write each patient's subgroup, place on the map and latent code to this file.
         settings: Change one of SAVAE's settings. May be repeated.
         seed: The seed of every random choice; 0 by default.
     """

@@ -44,8 +44,8 @@ def synthesize(
     """Make a synthetic table with the real one's columns and relations, and none of its patients.
 
     Args:
-        file: The real table, as CSV, or a .cohorta file that --save wrote.
-        out: Where to write the synthetic table, as CSV.
+        file: The real table, or a .cohorta file that --save wrote.
+        out: Where to write the synthetic table: .csv, .xlsx or .parquet.
         report: Keep a fifth of the patients aside, audit the synthetic table, and write this HTML or JSON report.
         rows: How many rows; by default as many as the real table has.
         time: The column of follow-up times, if the table has an outcome.

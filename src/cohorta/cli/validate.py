@@ -39,7 +39,7 @@ def validate(
         times: When to check the risks, such as 365,730. By default, at the quartiles of the event times.
         by: Also check each group of these columns. A measurement is cut into thirds.
         out: Write the findings as an HTML page.
-        table: Write every score to this CSV file.
+        table: Write every score to this file.
         update: Adapt the model to these patients: `recalibrate`, or for a network `fine-tune`.
         save: Save the model, after any update, with conformal lower bounds set on these patients.
         seed: The seed of every random choice; 0 by default.
