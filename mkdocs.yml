@@ -4,11 +4,12 @@ exclude_docs: |
   hooks.py
   __pycache__/
 theme:
-  name: material
-  font: false
-  features: [content.code.copy, navigation.sections]
+  name: readthedocs
+  highlightjs: false
+  navigation_depth: 2
 hooks: [docs/hooks.py]
-markdown_extensions: [tables, pymdownx.superfences, pymdownx.highlight, toc]
+markdown_extensions: [tables, toc, pymdownx.superfences, {pymdownx.highlight: {noclasses: true}}]
+extra_css: [site.css]
 validation:
   anchors: warn
   omitted_files: warn
