@@ -111,6 +111,7 @@ def _quietly(function, *arguments):
         return function(*arguments)
 
 
+@pytest.mark.filterwarnings("ignore:Never learned from")
 def test_all_three_transports_give_one_model_and_the_record_is_what_was_sent(tables, address, tmp_path, monkeypatch):
     model, sent, send = co.SAVAE(**QUICK), [], node._send
     monkeypatch.setattr(node, "_send", lambda *arguments: (sent.append(arguments[-1]), send(*arguments)))
