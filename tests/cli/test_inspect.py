@@ -64,7 +64,7 @@ def test_the_options_that_errors_name_settle_them(run, export):
 def test_saved_choices_can_be_edited_and_serve_every_command_and_other_files(run, export):
     assert run("inspect t.xlsx --na age=999 --save c.toml").status == 0
     text = Path("c.toml").read_text()
-    assert tomllib.loads(text)["columns"]["age"] == {"type": "number", "na": ["999"]}
+    assert tomllib.loads(text)["columns"]["age"] == {"na": ["999"]}
     for section, line in {'protein"]': 'detection_limits = "half"', "sex]": 'replace = { M = "male" }'}.items():
         text = text.replace(f"{section}\n", f"{section}\n{line}\n")
     Path("c.toml").write_text(text)

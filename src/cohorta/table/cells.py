@@ -1,6 +1,5 @@
 """A file's cells as they were written, and as typed columns under the user's choices."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from cohorta.errors import InputError, quoted
 from cohorta.table import doubts, edits, spelling
@@ -67,7 +67,7 @@ class Cells:
             raise InputError(
                 f"Column {name!r} should hold dates, but it has {quoted(wrong[:3])}. {remedy(name, wrong)}"
             )
-        if chosen.type is None and column.dtype.kind == "M" and self._has_two_spellings(name):
+        if chosen.type is None and column.dtype.kind == "M" and self._has_two_spellings(column):
             doubts.check_swapped_dates(distinct_cells(self._edited[name])[1])
         return self.checked(column)
 
@@ -137,12 +137,17 @@ class Cells:
 
     def _has_dotted_codes(self, name: str) -> bool:
         """Diagnoses 250.1 and 250.10 differ, and patient 12E3 is not patient 12000."""
-        text = clean_text(self._edited[name].iloc[:1000]).dropna()
+        written = self._edited[name]
+        if not spelling.spelled_as_number(clean_text(written.iloc[:50]).dropna()).all():
+            return False
+        if not spelling.may_contain(pa.array(written), ".eE"):
+            return False
+        text = distinct_cells(written)[1]
         dotted = text.str.fullmatch(r"\d+(?:\.\d*[1-9]\d*|[eE]\d+)")
         return bool(dotted.any() and spelling.spelled_as_number(text).all())
 
-    def _has_two_spellings(self, name: str) -> bool:
-        return len({bool(re.match(r"\d{4}-", cell)) for cell in self._edited[name].iloc[:200].dropna() if cell}) > 1
+    def _has_two_spellings(self, column: pd.Series) -> bool:
+        return bool(0 < self._edited[str(column.name)].str.match(r"\s*\d{4}-").sum() < column.count())
 
 
 def narrowed(column: pd.Series) -> pd.Series:

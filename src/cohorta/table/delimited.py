@@ -2,15 +2,18 @@
 
 import csv
 import io
+import re
 from itertools import islice
 
 import charset_normalizer
+import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from cohorta.errors import InputError, warn
-from cohorta.table import layout, limits
+from cohorta.table import layout, limits, spelling
 from cohorta.table.cells import AS_WRITTEN, Cells
 from cohorta.table.choices import Choices
 from cohorta.table.source import Source
@@ -64,7 +67,42 @@ def _separator(text: str, stated: str | None) -> str:
     import clevercsv  # Loading it takes as long as reading a million rows.
 
     dialect = clevercsv.Sniffer().sniff(sample, list(",;\t|"))
-    return (dialect and dialect.delimiter) or ","
+    sniffed = (dialect and dialect.delimiter) or ","
+    return next((other for other in ",;\t|" if other != sniffed and _fits_better(sample, other, sniffed)), sniffed)
+
+
+def _fits_better(sample: str, separator: str, rival: str) -> bool:
+    """Whether it gives rows of one width under a header without the `rival`, which then only joins lists in cells."""
+    rows = (row for row in csv.reader(io.StringIO(sample, newline=""), delimiter=separator) if row)
+    titles_and_header: list[str] = []
+    for row in rows:
+        titles_and_header += row
+        if len(row) > 1:
+            fits = [len(below) == len(row) for below in rows]
+            return rival not in "".join(titles_and_header) and fits[:1] == [True] and all(fits[:-1])
+    return False
+
+
+def swallowing_row(cells: pa.Table, separator: str) -> int | None:
+    """The first data row, from 1, with a cell that runs from a stray quotation mark to another in a later row.
+
+    Such a cell begins with the rest of its own row, and ends with the start of the other.
+    """
+    found: list[int] = []
+    for place, column in enumerate(cells.columns):
+        if column.type == pa.large_string() and spelling.may_contain(column, "\r\n"):
+            rows = np.flatnonzero(pc.match_substring_regex(column, r"[\r\n]").fill_null(False))
+            ends = cells.num_columns - 1 - place, place
+            broken = zip(rows.tolist(), column.take(rows).to_pylist(), strict=True)
+            found += islice((row + 1 for row, cell in broken if _holds_rows(cell, separator, ends)), 1)
+    return min(found, default=None)
+
+
+def _holds_rows(cell: str, separator: str, ends: tuple[int, int]) -> bool:
+    """Whether its first and last lines have these numbers of separators. Those of prose do not count."""
+    first, *_, last = re.split(r"[\r\n]", cell)
+    in_prose = len(re.findall(rf"{separator} |[a-z]{separator}[\r\n]", cell)) if separator in ",;" else 0
+    return cell.count(separator) > in_prose and (first.count(separator), last.count(separator)) == ends
 
 
 def _find_header(text: str, separator: str, header_row: int | None, name: str) -> tuple[int, list[str]]:
@@ -117,6 +155,11 @@ def _parse(text: str, separator: str, header_line: int, width: int, name: str) -
     frame = cells.to_pandas(types_mapper={pa.large_string(): AS_WRITTEN}.get)
     if len(frame) and (frame.iloc[-1].str.endswith("\n\n").any()):
         raise InputError(f"{name} has a quotation mark that is never closed, in data row {len(frame):,}.")
+    if '"' in text and (stray := swallowing_row(cells, separator)):
+        raise InputError(
+            f"In {name}, a quotation mark in data row {stray:,} joins the rows below it into one cell. Remove that "
+            "mark and the next one or, if the cell is right, save the table as .xlsx."
+        )
     if skipped:
         layout.report_footers(skipped, name)
     return frame.set_axis(range(width), axis=1)

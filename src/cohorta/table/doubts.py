@@ -9,8 +9,9 @@ from cohorta.table import spelling
 from cohorta.table.values import remedy
 
 _LEAST_OTHERS = 10
-_CODES = [9, 99, 99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99, 77, 88, 97, 98]
-_CODES += [int(start * count + end) for count in range(2, 9) for start, end in ("99", "98", "97", "88", "77")]
+NUMBER_CODES = [9, 99, 99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99, 77, 88, 97, 98]
+NUMBER_CODES += [int(start * count + end) for count in range(2, 9) for start, end in ("99", "98", "97", "88", "77")]
+_LARGE_CODES = np.array([code for code in NUMBER_CODES if code >= 99])
 _DATE_CODES = np.array(["1753-01-01", "1800-01-01", "1899-12-30", "1899-12-31", "1900-01-01", "1901-01-01"], "M8[us]")
 _FAR_FUTURE = np.datetime64("2099-01-01", "us")
 
@@ -41,11 +42,14 @@ def check_missing_codes(column: pd.Series) -> None:
 def _number_codes(values: Floats) -> tuple[Floats, bool]:
     """The suspect cells, and whether they lie too far out even for a column with a long tail."""
     low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
-    if high not in _CODES and -low not in (1, *_CODES):
+    if len(slips := _slips(values, high)):
+        values = values[~np.isin(values, slips)]
+        high = float(np.fmax.reduce(values))
+    if high not in NUMBER_CODES and -low not in (1, *NUMBER_CODES):
         return values[:0], False
     values = values[np.isfinite(values)].astype(float)
-    positive = np.isin(values, _CODES)
-    negative = np.isin(-values, (1, *_CODES))
+    positive = np.isin(values, NUMBER_CODES)
+    negative = np.isin(-values, (1, *NUMBER_CODES))
     ordinary = values[~positive & ~negative]
     if len(ordinary) < _LEAST_OTHERS or not (reach := np.abs(ordinary).max()):
         return values[:0], False
@@ -58,6 +62,27 @@ def _number_codes(values: Floats) -> tuple[Floats, bool]:
     beyond_tail = nearest >= 9 * rest.max() or nearest * np.median(rest) > rest.max() ** 2
     certain = bool(beyond_tail or values[far].min() < 0 <= ordinary.min())
     return values[far] if certain or far.sum() > 1 else values[:0], certain
+
+
+def _slips(values: Floats, high: float) -> Floats:
+    """The very few large values, such as a year among ages, that would hide a code of 99 or more."""
+    if high < 99:
+        return values[:0]
+    sample = values[:: max(1, len(values) // 200)]
+    sample = np.sort(sample[np.isfinite(sample) & ~np.isin(sample, _LARGE_CODES)])
+    if len(sample) < _LEAST_OTHERS:
+        return values[:0]
+    usual = sample[-3 - len(sample) // 50]
+    possible = _LARGE_CODES[(2 * usual < _LARGE_CODES) & (high >= _LARGE_CODES)]
+    large = values[values >= possible.min()] if len(possible) else values[:0]
+    codes, counts = np.unique(large[np.isin(large, possible)], return_counts=True)
+    if not len(codes):
+        return values[:0]
+    code, count = codes[counts.argmax()], counts.max()
+    slips = values[values >= code / 2]
+    slips = slips[~np.isin(slips, _LARGE_CODES)]
+    few = len(slips) < count + (code >= 999) and len(slips) <= max(2, len(values) / 200)
+    return slips if few else values[:0]
 
 
 def _date_codes(dates: np.ndarray) -> np.ndarray:

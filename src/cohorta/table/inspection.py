@@ -24,6 +24,8 @@ A column takes:
   not_na = true               a value such as 999 is real
   detection_limits = "half"   reads <0.5 as 0.25, and "limit" as 0.5
   replace = { M = "male" }    respells cells before they are read
+
+A type in a comment was inferred. Stating it turns off the checks that a type settles.
 """
 _OF_ANY_FILE = ("decimal", "dayfirst", "number_repeats", "value_labels", "na")
 # A value this many times as far from the median as the outer twentieth of a column looks like a slip.
@@ -88,7 +90,8 @@ def _section(chosen: ColumnChoices, finding: Finding) -> Any:
     section = tomlkit.table()
     for remark in filter(None, (finding.error, *finding.cautions)):
         section.add(tomlkit.comment(remark))  # Messages quote users' text with its line breaks escaped.
-    chosen = replace(chosen, type=chosen.type or (finding.kind if finding.kind in TYPES else None))
+    if chosen.type is None and finding.kind in TYPES:  # As a key, it would turn off checks of the next export.
+        section.add(tomlkit.comment(f'type = "{finding.kind}"'))
     for key, value in _changed(chosen, ColumnChoices(), tuple(asdict(chosen))).items():
         if key == "replace":
             section[key] = tomlkit.inline_table()

@@ -18,7 +18,7 @@ from cohorta.errors import InputError, quiet
 from cohorta.table import limits, spelling
 from cohorta.table.cells import Cells
 from cohorta.table.choices import Choices
-from cohorta.table.delimited import read_delimited
+from cohorta.table.delimited import read_delimited, swallowing_row
 from cohorta.table.identifiers import named_as_date
 from cohorta.table.source import Source
 from cohorta.table.values import TEXT
@@ -60,6 +60,8 @@ def _read(content: pa.Buffer, choices: Choices) -> pd.DataFrame | None:
         ),
     )
     limits.check_shape("The table", *parsed.shape)
+    if quotes and swallowing_row(parsed, ends.separator):
+        return None
     table = parsed.to_pandas(types_mapper={pa.large_string(): TEXT}.get, split_blocks=True, use_threads=False)
     texts = [name for name, kind in types.items() if kind == pa.large_string()]
     if _has_surprise(table, texts) or (padded and padded != sum(_padded_codes(parsed[name]) for name in texts)):

@@ -2,14 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 import numpy as np
 import pandas as pd
 
 from cohorta.errors import InputError, counted, quoted, warn
-from cohorta.table.spelling import MISSING, spelled_as_date, spelled_as_limit, spelled_as_number
+from cohorta.table.identifiers import named_as_identifier
+from cohorta.table.spelling import MISSING, spelled_as_date, spelled_as_limit, spelled_as_number, without_apostrophe
 
 SAMPLE_ROWS = 60
 
@@ -17,7 +18,19 @@ SAMPLE_ROWS = 60
 Row = tuple[int, list[str]]
 
 _MOST_FOOTERS = 12
-_SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average|median|summe|gesamt|totale|totaal|suma)\W*", re.I)
+_MEAN = "mean|mittelwert|durchschnitt|moyenne|promedio|média|gemiddelde"
+_TOTAL = "(grand |sub)?totals?|overall|sum|average|avg|median[ae]?|médiane|summe|(ins)?gesamt|totale|totaal|suma|somme"
+# These are also names, initials and answers.
+_STATISTIC = (
+    r"n|count|anzahl|missing|s\.?d|sem?|(st|std|standard)\W*(dev(iation)?|err(or)?)?|standardabweichung|var(iance)?"
+    r"|min(imum)?|max(imum)?|range|iqr|quartile|media|mode"
+)
+_SUMMARY = re.compile(
+    rf"((?P<mean>{_MEAN})|{_TOTAL}|(?P<doubtful>{_STATISTIC}))( patients| cases)?"
+    rf"(\W*[(\[].*[)\]]|(\W+n)? ?[=:] ?\d+|\W+({_STATISTIC}))?\W*",
+    re.I,
+)
+_NO_RESULT = re.compile(r"unk(nown)?|not .+|no (result|data)|n\W?[dk]\W?|missing|pending|refused|declined|#.+!", re.I)
 _REMARK = re.compile(r"(?=.*[^\W\d]{3}).*\S\s+\S.*|```", re.S)
 
 
@@ -30,7 +43,7 @@ def first_rows(rows: Iterable[Row], header_row: int | None, name: str) -> list[R
     if header_row is not None:
         return sample
     sample = sample[_header_row([row for _, row in sample]) :]
-    if _holds_values(sample[0][1]):
+    if _holds_values([row for _, row in sample]):
         raise InputError(
             f"{name} has no header: row {sample[0][0]} holds values, not names. Add a row of column names, or say "
             "which row has them with `header_row=`."
@@ -46,7 +59,8 @@ def is_remark(text: str) -> bool:
 def body(cells: pd.DataFrame, names: Sequence[str], number_repeats: bool, name: str) -> pd.DataFrame:
     """The patients' rows, under their column names. `cells` is all the text below the header; its index is kept."""
     kept = [index for index, header in enumerate(names) if header or (cells[index].str.strip() != "").any()]
-    headers = distinct_names([names[index] or f"Unnamed: {index}" for index in kept], number_repeats, name)
+    written = pd.Series([names[index] or f"Unnamed: {index}" for index in kept], dtype="str")
+    headers = distinct_names(without_apostrophe(written).tolist(), number_repeats, name)
     cells = cells[kept].set_axis(headers, axis=1)
     for row in ([""] * len(kept), [names[index] for index in kept]):  # Joined exports repeat their header.
         if len(same := _rows_equal_to(cells, row)):
@@ -86,17 +100,67 @@ def _are_values(cells: Iterable[str]) -> np.ndarray:
     return (spelled_as_number(text) | spelled_as_date(text) | spelled_as_limit(text)).to_numpy(dtype=bool)
 
 
-def _holds_values(header: list[str]) -> bool:
-    """Numbers that count up beside a name, as years or a program's column numbers do, are names too."""
-    names = pd.Series([name for name in header if name], dtype="str")
+def _columns_below(rows: list[list[str]]) -> Iterator[tuple[str, list[str]]]:
+    """Each filled cell of the first row, with those under it. A repeat of that row does not count."""
+    top, below = rows[0], [row for row in rows[1:] if row != rows[0]]
+    for place, cell in enumerate(top):
+        if cell.lower() not in MISSING:
+            yield cell, [row[place] for row in below if place < len(row) and row[place].lower() not in MISSING]
+
+
+def _shape(cell: str) -> str:
+    """One spelling for P7 and P12."""
+    return re.sub(r"\d+", "0", cell)
+
+
+def _has_patients_label(rows: list[list[str]]) -> bool:
+    """Whether a word of the first row comes again in its column, but for its digits."""
+    return any(
+        re.search(r"[^\W\d]", cell) and _shape(cell) in map(_shape, below) for cell, below in _columns_below(rows)
+    )
+
+
+def _may_be_names(rows: list[list[str]]) -> bool:
+    """Whether nothing in the first row marks it as a patient's."""
+    return not (_are_values(rows[0]).any() or any(map(_NO_RESULT.fullmatch, rows[0])) or _has_patients_label(rows))
+
+
+def _holds_values(rows: list[list[str]]) -> bool:
+    """Whether the first row is a patient's. Genes' numbers, years or dates may be names too."""
+    names = pd.Series([name for name in rows[0] if name], dtype="str")
     values = names[_are_values(names)]
+    if len(values) <= len(names) / 2 or any(_heads(cell, below) for cell, below in _columns_below(rows)):
+        return False
     counting = values.str.fullmatch(r"\d{1,9}").all() and (np.diff(values.astype(int)) > 0).all()
-    return len(values) == len(names) or (len(values) > len(names) / 2 and not counting)
+    return len(values) == len(names) or not counting
+
+
+def _heads(cell: str, below: list[str]) -> bool:
+    """Whether the cell is unlike those under it, as a word above numbers or codes is, or a date above numbers."""
+    if re.search(r"\d", cell):
+        dated = len(cell) > 5 and len(re.findall(r"\w+", cell)) > 2 and spelled_as_date(pd.Series([cell])).all()
+        return bool(dated and below and spelled_as_number(pd.Series(below)).all())
+    if not re.search(r"\w", cell) or _NO_RESULT.fullmatch(cell) or cell in below:
+        return False
+    return named_as_identifier(cell) or _have_digits(below)
+
+
+def _have_digits(cells: Sequence[str]) -> bool:
+    return sum(bool(re.search(r"\d", cell)) for cell in cells) > 0.9 * len(cells)
+
+
+def _is_caption(rows: list[list[str]]) -> bool:
+    """Whether the first row is like 'Report:, Oncology, Rows:, 30', with names below it."""
+    colons = [cell.endswith(":") for cell in rows[0] if cell]
+    paired = len(colons) > 1 and all(colons[::2]) and not any(colons[1::2])
+    return paired and any(_may_be_names(rows[at:]) for at in range(1, min(len(rows) - 1, 5)))
 
 
 def _header_row(rows: list[list[str]]) -> int:
     """The first well-filled row, unless a row of words just above the numbers has a better claim."""
-    cells = [[cell for cell in row if cell.lower() not in MISSING] for row in rows]
+    if _is_caption(rows):
+        return 1 + _header_row(rows[1:])
+    cells = [[cell for cell in row if cell == "Na" or cell.lower() not in MISSING] for row in rows]  # Na is sodium.
     filled = [len(row) for row in cells]
     usual = sorted(filled)[len(filled) // 2]
     first = next(
@@ -106,11 +170,17 @@ def _header_row(rows: list[list[str]]) -> int:
     worded = [
         at for at in range(len(numeric) - 1) if not numeric[at] and numeric[at + 1] and filled[at] > max(1, usual / 2)
     ]
-    if numeric[first] and worded and (worded[0] < first or filled[worded[0]] > filled[first]):
-        return worded[0]
+    if numeric[first] and worded:
+        at = worded[0]
+        if at < first or (filled[at] > filled[first] and _may_be_names(rows[at:])):
+            return at
+    if first and not rows[first - 1][0] and filled[first - 1] >= usual / 2 and _has_patients_label(rows[first:]):
+        first -= _may_be_names(rows[first - 1 :])  # A header with several empty names.
     # The names may stand below a nearly full row of their groups, and above a row of units.
-    above_numbers = range(first, numeric.index(True, first)) if any(numeric[first:]) else ()
-    return max(above_numbers, key=filled.__getitem__, default=first)
+    above_numbers = range(first + 1, numeric.index(True, first)) if any(numeric[first:]) else ()
+    claims = {first: len(set(rows[first]) - {""}) + (not rows[first][0] and all(rows[first][1:]))}  # An unnamed index.
+    claims |= {at: len(set(rows[at]) - {""}) for at in above_numbers if _may_be_names(rows[at:])}
+    return max(claims, key=claims.__getitem__)
 
 
 def _rows_equal_to(cells: pd.DataFrame, row: Sequence[str]) -> pd.Index:
@@ -124,35 +194,41 @@ def _rows_equal_to(cells: pd.DataFrame, row: Sequence[str]) -> pd.Index:
 
 
 def _holds_units(top: pd.DataFrame) -> bool:
-    """Whether the first row has no value at all, and different words in the columns that hold only values."""
+    """Whether the first row has nothing of a patient's, and different words in the columns that hold only values."""
     if _are_values(top.iloc[0]).any():
         return False
-    words = set()
-    for _, column in top.items():
-        first, *below = column.str.strip().str.lower()
-        below = [cell for cell in below if cell not in MISSING]
-        if first not in MISSING and below and _are_values(below).all():
-            words.add(first)
-    return len(words) > 1 or (words == {"-"} and not any(top.iloc[0].str.strip(" -")))
+    rows = [[cell.strip() for cell in row] for row in top.to_numpy().tolist()]
+    words = {cell.lower() for cell, below in _columns_below(rows) if below and _are_values(below).all()}
+    if words == {"-"}:
+        return not any(cell.strip("-") for cell in rows[0])
+    return sum(not _NO_RESULT.fullmatch(word) for word in words) > 1 and not _has_patients_label(rows)
 
 
 def _footers(cells: pd.DataFrame) -> list[str]:
     """How each of the last rows begins, as far up as they are totals or notes."""
     found: list[str] = []
+    summaries = []
     for place in range(len(cells) - 1, max(len(cells) - 1 - _MOST_FOOTERS, 1), -1):
         row = cells.iloc[place].str.strip()
         filled = row[row != ""]
         start, above = filled.iloc[0], cells[filled.index[0]].iloc[:place]
-        if not (
-            _is_summary(start, above, len(filled) < len(row)) or (len(filled) == 1 < len(row) - 1 and is_remark(start))
-        ):
-            break
-        found.insert(0, start)
-    return found
+        if not (len(filled) == 1 < len(row) - 1 and is_remark(start)):
+            # 'Total' is also a kind of operation, so it must be no label of its column.
+            if not (word := _SUMMARY.fullmatch(start)) or (above.str.strip().str.lower() == start.lower()).any():
+                break
+            summaries.append((len(found), word, above, len(filled) < len(row)))
+        found.append(start)
+    if summaries:
+        below, word, above, gappy = summaries[-1]
+        # Several in a row vouch for each other, but Max above them may be the last patient.
+        if (len(summaries) == 1 or word[0].lower() == "max") and not _is_summary(word, above, gappy):
+            del found[below:]
+    return found[::-1]
 
 
-def _is_summary(start: str, above: pd.Series, gappy: bool) -> bool:
-    """'Total' is also a kind of operation, so it must be no label of its column."""
-    if not _SUMMARY.fullmatch(start) or (above.str.strip().str.lower() == start.lower()).any():
-        return False
-    return gappy or above.is_unique or _are_values(above.iloc[:SAMPLE_ROWS]).mean() > 0.5
+def _is_summary(word: re.Match[str], above: pd.Series, gappy: bool) -> bool:
+    """Whether a row is a summary on its own showing."""
+    some = [cell for cell in above.iloc[:SAMPLE_ROWS].str.strip() if cell]
+    if word["doubtful"]:
+        return _have_digits(some) and not _NO_RESULT.fullmatch(word[0])
+    return bool(word["mean"] or gappy or above.is_unique) or _have_digits(some) or _are_values(some).mean() > 0.5

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import PurePath
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from cohorta.errors import CohortaError, InputError, warn
@@ -13,10 +14,11 @@ from cohorta.table import doubts, typed_files
 from cohorta.table.cells import Cells
 from cohorta.table.choices import Choices
 from cohorta.table.delimited import read_delimited
+from cohorta.table.identifiers import is_identifier, named_as_identifier, patient_codes, patient_column
 from cohorta.table.large_csv import read_large_csv
 from cohorta.table.source import Source
 from cohorta.table.spelling import spelled_as_number
-from cohorta.table.values import is_text
+from cohorta.table.values import interpret, is_text
 from cohorta.table.workbook import read_workbook
 
 _READERS = {
@@ -74,9 +76,17 @@ def read_table(
     if (table := read_large_csv(path, chosen)) is None:
         table = read_cells(path, choices=chosen).typed()
     for _, column in table.items():  # Its owner may yet clean such a column, so only a model refuses it.
-        if is_text(column) and spelled_as_number(column.iloc[:200]).any() and (doubt := doubts.mixed_values(column)):
+        if is_text(column) and _has_numbers(column) and (doubt := doubts.mixed_values(column)):
             warn(doubt)
     return table
+
+
+def _has_numbers(column: pd.Series) -> bool:
+    """Judged by some filled cells from all along the column."""
+    some = column.iloc[np.linspace(0, len(column) - 1, min(len(column), 200), dtype=int)]
+    if some.count() < len(some) / 10:
+        some = column.dropna()
+    return bool(spelled_as_number(some).any())
 
 
 def read_cells(
@@ -86,14 +96,34 @@ def read_cells(
     choices = choices or Choices()
     choices = replace(choices, encoding=encoding or choices.encoding, separator=separator or choices.separator)
     if isinstance(path, pd.DataFrame) or hasattr(path, "to_pandas"):
-        name, frame = "The table", path if isinstance(path, pd.DataFrame) else pd.DataFrame(path.to_pandas())
+        name, frame = "The table", path
+        if not isinstance(path, pd.DataFrame):
+            frame = typed_files.with_long_numbers(pd.DataFrame(path.to_pandas()), path)
         cells = typed_files.cells_of_frame(frame, choices, name)
     else:
         source = Source.open(path)
         name, cells = source.name, _read(source, choices)
     choices = choices.for_columns(cells.text.columns, name)
     skipped = [column for column, own in choices.columns.items() if own.type == "skip"]
+    if any(map(named_as_identifier, skipped)):
+        _check_patients_stay_known(cells, choices, skipped)
     return replace(cells, text=cells.text.drop(columns=skipped, errors="ignore"), choices=choices)
+
+
+def _check_patients_stay_known(cells: Cells, choices: Choices, skipped: list[str]) -> None:
+    """Without the identifier that repeats, each of a patient's rows would count as a patient."""
+    stated = [name for name in cells.text if choices.of(name).type == "identifier"]
+    named = [name for name in cells.text if choices.of(name).type in (None, "skip") and named_as_identifier(name)]
+    table = interpret(cells.text, named + stated, decimal=".", dayfirst=True)
+    identifiers = stated + [name for name in named if is_identifier(table[name], by_name_only=True)]
+    if (patient := patient_column(table, identifiers)) not in skipped:
+        return
+    other = patient_column(table, [name for name in identifiers if name not in skipped])
+    if other is None or not np.array_equal(*(pd.factorize(patient_codes(table, name))[0] for name in (patient, other))):
+        raise InputError(
+            f"Column {patient!r} cannot be skipped: it repeats, so it tells which rows are one patient's. Keep it, "
+            "since an identifier is never learned from, or give it to a command's --exclude."
+        )
 
 
 def _read(source: Source, choices: Choices) -> Cells:

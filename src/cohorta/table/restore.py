@@ -71,7 +71,8 @@ def plain(value: Any) -> Any:
 
 def _date_format(cells: pd.Series) -> str:
     """The spelling that reads the most cells. A day above 12 tells day from month."""
-    sample = cells.astype(str).drop_duplicates().head(200)
+    distinct = cells.astype(str).drop_duplicates()
+    sample = distinct.sample(min(len(distinct), 200), random_state=0)
     with warnings.catch_warnings(action="ignore"):
         formats = sorted({guess_datetime_format(text) or "%Y-%m-%d" for text in sample})
     return max(formats, key=lambda form: pd.to_datetime(sample, format=form, errors="coerce", utc=True).count())

@@ -26,7 +26,6 @@ MANY_LEVELS = 20
 MAX_LEVELS = 100
 RARE_BELOW = 5
 # Such as Aa, but not a Roman numeral in title case.
-_HETEROZYGOUS = re.compile("|".join(letter + letter.lower() for letter in "ABCDEFGHJKLMNOPQRSTUVWYZ"))
 
 
 @store.register
@@ -190,9 +189,7 @@ def category_of(cells: pd.Series, pool: bool = True) -> Column:
     counts = values.clean_text(cells).value_counts().sort_index().sort_values(ascending=False, kind="stable")
     # Genotypes AA, Aa and aa differ only in case, and merging them would leave nothing.
     fold_case = len({values.label_key(label) for label in counts.index}) > 1 or len(counts) == 1
-    fold_case &= not any(
-        _HETEROZYGOUS.fullmatch(x) and {x.upper(), x.lower()} & set(counts.index) for x in counts.index
-    )
+    fold_case &= not values.are_genotypes(set(counts.index))
     if isinstance(cells.dtype, pd.CategoricalDtype):  # Its owner has declared the labels to be different.
         fold_case = len({values.label_key(label) for label in counts.index}) == len(counts)
     numeric = getattr(cells.dtype, "categories", cells).dtype.kind in "iuf"

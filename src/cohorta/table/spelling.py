@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from cohorta.arrays import Bools
 
 # "None" and "unknown" are absent on purpose: they are often real categories.
-MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "#null!", ".", "?")
+MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "+nan", "-nan(ind)", "nat", "null", "#null!", ".", "?")
 
 _FEW_CELLS = 500
 _MINUS = "\u2212"
@@ -23,7 +23,7 @@ _NUMBER = {
     for mark, other in (".,", ",.")
 }
 # Leading zeros, or more digits than a float holds, mark a code that must stay as it was written.
-_CODE = r"0\d{2,}|\d{16,}"
+_CODE = r"0\d{2,}|-?\d{16,}"
 _CLOCK = r"(?:[T ]+\d{1,2}:\d{2}(?::\d{2}(?:\.\d+)?)?(?: ?[AaPp][Mm]| ?Z| ?[+-]\d{2}:?\d{2})?)?"
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*\.?"
 _DAY = r"\d{1,2}(?:st|nd|rd|th)?"
@@ -74,6 +74,19 @@ def spelled_as_date(text: pd.Series) -> pd.Series:
     return _matches(text, f"(?:{_CLEAR_DATE}|{_SHORT_DATE}){_CLOCK}")
 
 
+def without_apostrophe(text: pd.Series) -> pd.Series:
+    """What keeps a spreadsheet from running a name or a label is not part of it."""
+    return text.str.replace(r"^'([=+\-@])", r"\1", regex=True) if text.str.startswith("'").any() else text
+
+
+def listed_pairs(text: pd.Series) -> pd.DataFrame | None:
+    """The numbers on both sides of each comma, if the cells may be lists of answers, as 1 and 2,3 may."""
+    if not _all_match(text, r"\d{1,2}(?:,[1-9]\d?)?"):
+        return None
+    pairs = text[text.str.contains(",", regex=False)].str.split(",", expand=True).astype(int)
+    return pairs if len(pairs) else None
+
+
 def plain_readings(column: pd.Series, mark: str = ".") -> Readings:
     """The one reading of a whole text column of numbers or dates as programs write them, if it is that.
 
@@ -119,6 +132,12 @@ def untidy(text: pd.Series) -> Bools:
         own = (length <= _LONGEST_GAP.take(first)) | (last.view(np.int8) <= ord(" "))
         found.append(own & np.asarray(part.is_valid()) if part.null_count else own)
     return np.concatenate(found)
+
+
+def may_contain(cells: pa.Array | pa.ChunkedArray, signs: str) -> bool:
+    """False if none of these ASCII signs is in the text. It takes a small part of the time of a search by cell."""
+    contents = (bytes(part.buffers()[2] or b"") for part in getattr(cells, "chunks", [cells]))
+    return any(sign in content for content in contents for sign in signs.encode())
 
 
 def _are_plain_whole(cells: pa.Array) -> bool:

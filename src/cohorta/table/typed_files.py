@@ -2,11 +2,13 @@
 
 import io
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from cohorta.errors import InputError, warn
 from cohorta.table import layout, limits
@@ -27,8 +29,25 @@ def read_parquet(source: Source, choices: Choices) -> Cells:
     table = file.read()
     for index, field in enumerate(table.schema):
         if pa.types.is_decimal(field.type):
-            table = table.set_column(index, field.name, table[index].cast(pa.string()).cast(pa.float64()))
-    return cells_of_frame(table.to_pandas(date_as_object=False), choices, source.name)
+            table = table.set_column(index, field.name, _from_decimals(table[index]))
+    return cells_of_frame(with_long_numbers(table.to_pandas(date_as_object=False), table), choices, source.name)
+
+
+def with_long_numbers(frame: pd.DataFrame, original: Any) -> pd.DataFrame:
+    """Integers with gaps reach pandas as floats. Those too long for one are taken again from `original`, as text."""
+    for place, (name, column) in enumerate(frame.items()):
+        if column.dtype == np.float64 and column.abs().max() >= 2**53:
+            cells = pa.chunked_array(original[name])
+            if pa.types.is_integer(cells.type):
+                frame.isetitem(place, pd.array(cells.cast(pa.large_string()), AS_WRITTEN))
+    return frame
+
+
+def _from_decimals(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Floats, or text for numbers too long for one."""
+    numbers = (text := column.cast(pa.string())).cast(pa.float64())
+    long = (pc.max(pc.abs(numbers)).as_py() or 0) >= 2**53
+    return pc.replace_substring_regex(text, r"\.0*$", "") if long else numbers
 
 
 def read_statistical(source: Source, choices: Choices) -> Cells:
@@ -43,11 +62,11 @@ def read_statistical(source: Source, choices: Choices) -> Cells:
     limits.check_shape(source.name, about.number_rows or 0, about.number_columns)
     table, about = read(io.BytesIO(source.content), dates_as_pandas_datetime=True, **options)
     labels = _sas_labels(source, about) if source.format in ("sas7bdat", "xport") else about.variable_value_labels
-    columns = {}
+    columns, by_name = {}, replace(choices, insisted=()).for_columns(table.columns, source.name)
     for name, column in table.items():
         if about.readstat_variable_types[name] == "float" and column.dtype.kind == "f":  # Stata's 14.1 is 14.1000004.
             column = column.astype(np.float32).astype(str).astype(float)
-        chosen = choices.of(name)
+        chosen = by_name.of(name)
         wanted = choices.value_labels and chosen.type != "number"
         columns[name] = _labelled(narrowed(without_codes(column, chosen.na)), labels.get(name, {}) if wanted else {})
     return cells_of_frame(pd.DataFrame(columns), choices, source.name)
@@ -59,6 +78,8 @@ def cells_of_frame(table: pd.DataFrame, choices: Choices, name: str) -> Cells:
     table = (table.reset_index(named) if named else table).reset_index(drop=True).infer_objects()
     headers = [" ".join(str(header).split()) for header in table.columns]
     table = table.set_axis(layout.distinct_names(headers, choices.number_repeats, name), axis=1)
+    for header in [header for header, kind in table.dtypes.items() if isinstance(kind, pd.SparseDtype)]:
+        table[header] = table[header].sparse.to_dense()
     if table.empty:
         raise InputError(f"{name} has no rows.")
     text = pd.DataFrame({header: _spelled(column) for header, column in table.items()})
@@ -70,7 +91,15 @@ def _spelled(column: pd.Series) -> pd.Series:
         whole = (column.dropna().abs() < 2**53).all() and (column.dropna() % 1 == 0).all()
         cells = pa.array(column).cast(pa.int64()) if whole else pa.array(column)
         column = pd.Series(cells.cast(pa.large_string()), dtype=AS_WRITTEN)
-    return column.astype(AS_WRITTEN).fillna("")
+    try:
+        return column.astype(AS_WRITTEN).fillna("")
+    except (UnicodeError, pa.ArrowInvalid):  # Bytes that are no text, such as a hash.
+        return column.astype(object).map(_escaped, na_action="ignore").astype(AS_WRITTEN).fillna("")
+
+
+def _escaped(cell: object) -> str:
+    content = cell if isinstance(cell, bytes) else str(cell).encode(errors="backslashreplace")
+    return content.decode(errors="backslashreplace")
 
 
 def _labelled(column: pd.Series, labels: Mapping[Any, str]) -> pd.Series:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -19,6 +19,7 @@ TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
 
 _SPACES = " \t\r\n\u00a0\u202f\u2009\u200b"
 _MANY_ROWS = 5000
+_HETEROZYGOUS = re.compile("|".join(letter + letter.lower() for letter in "ABCDEFGHJKLMNOPQRSTUVWYZ"))
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.ASCII)
 
 
@@ -49,12 +50,16 @@ def label_key(value: Any, fold_case: bool = True) -> str:
     return folded if fold_case else text
 
 
+def are_genotypes(labels: Collection[str]) -> bool:
+    """Whether Aa stands beside AA or aa, so that case matters."""
+    return any(_HETEROZYGOUS.fullmatch(x) and (x.upper() in labels or x.lower() in labels) for x in labels)
+
+
 def distinct_cells(column: pd.Series) -> tuple[Ints, pd.Series]:
     """Each cell's position, or -1 if it is missing, among the column's spellings as `clean_text` gives them."""
     positions, spellings = pd.factorize(column.astype(TEXT))
     text = clean_text(pd.Series(spellings, name=column.name))
-    if text.str.startswith("'").any():  # What keeps a spreadsheet from running a label is not part of it.
-        text = text.str.replace(r"^'([=+\-@])", r"\1", regex=True)
+    text = spelling.without_apostrophe(text)
     if (wide := text.str.match("[-\uff0d]?[\uff10-\uff19]")).any():  # Digits typed on an East Asian keyboard.
         text = text.mask(wide, text.str.normalize("NFKC"))
     present = text.notna().to_numpy()
@@ -152,10 +157,29 @@ class Interpreter:
     def shown(self) -> set[str | bool]:
         """The conventions of the columns that read only one way."""
         texts = (column.astype(TEXT) for column in self.columns.values() if is_text(column))
-        found = (spelling.plain_readings(text) or spelling.readings(distinct_cells(text)[1]) for text in texts)
-        return {next(iter(ways)) for ways in found if len(ways) == 1} | self.shown_elsewhere
+        return {way for text in texts for way in self._shown_by(text)} | self.shown_elsewhere
+
+    def _shown_by(self, column: pd.Series) -> list[str | bool]:
+        if plain := spelling.plain_readings(column):
+            return list(plain)
+        ways = list(spelling.readings(text := distinct_cells(column)[1]))
+        listed = ways == [","] and self.separator == "," and _like_lists(text)
+        return ways if len(ways) == 1 and not listed else []
+
+    def _may_be_lists(self, text: pd.Series) -> bool:
+        """Whether 1,2 may be two answers: the file's commas separate cells, or its other columns have points."""
+        if self.decimal == "," or spelling.listed_pairs(text) is None:
+            return False
+        if self.separator == ",":
+            return "." in self.shown or "," not in self.shown
+        return _like_lists(text) and "." in self.shown
 
     def _choose(self, text: pd.Series, ways: Readings) -> pd.Series:
+        if list(ways) == [","] and self._may_be_lists(text):
+            raise InputError(
+                f"Column {text.name!r} has cells such as {text[text.str.contains(',')].iloc[0]!r}, which may be lists "
+                f"or decimals. Read the file with `types={ {text.name: 'category'} }` or `decimal=','`."
+            )
         if len(ways) == 1:
             return next(iter(ways.values()))
         numbers = "." in ways
@@ -176,12 +200,23 @@ class Interpreter:
 
     def _marks(self, text: pd.Series) -> set[str | bool]:
         shown = self.shown & {".", ","}
-        if "," not in shown and not text.str.contains(",", regex=False).any():
+        pointed = not text.str.contains(",", regex=False).any()
+        if pointed and self.separator == "," and self.decimal is None and "," in shown:
+            return {".", ","}  # A few quoted commas are too little to make 1.101 a thousand times as large.
+        if "," not in shown and pointed:
             # A comma stated for a hospital's export must not turn 1.234 into 1234 in a plain CSV read beside it.
             plain_csv = self.separator == "," and "." in shown
             if plain_csv or (self.decimal is None and self.separator in ("", ",")):
                 return {"."}
         return _convention(self.decimal, shown)
+
+
+def _like_lists(text: pd.Series) -> bool:
+    """Whether the two numbers around each comma always ascend, or also occur alone."""
+    if (pairs := spelling.listed_pairs(text)) is None:
+        return False
+    alone = [int(cell) for cell in text if "," not in cell]
+    return bool((pairs[0] < pairs[1]).all() or (pairs.isin(alone).all(axis=None) and (pairs[0] != pairs[1]).all()))
 
 
 def remedy(name: object, wrong: pd.Series) -> str:

@@ -58,10 +58,17 @@ def _write_text(batches: Iterable[pd.DataFrame], file: IO[Any], separator: str, 
     file.flush()
     target = getattr(file, "buffer", file)  # UTF-8 on standard output too, whatever the locale.
     for index, table in enumerate(batches):
-        safe = pd.DataFrame({place: _defused(column) for place, (_, column) in enumerate(table.items())})
+        safe = pd.DataFrame({place: _defused(_in_full(column)) for place, (_, column) in enumerate(table.items())})
         header = not index and _defused(pd.Series(table.columns, dtype="str")).tolist()
         text = safe.to_csv(sep=separator, header=header, index=False, lineterminator="\n", float_format=f"%.{digits}g")
         target.write(text if isinstance(target, io.TextIOBase) else text.encode())
+
+
+def _in_full(column: pd.Series) -> pd.Series:
+    """Long whole numbers, such as identifiers with a gap among them, keep every digit."""
+    if column.dtype.kind != "f" or (present := column.dropna()).empty:
+        return column
+    return column.astype("Int64") if 1e10 <= present.abs().max() < 2**53 and (present % 1 == 0).all() else column
 
 
 def _defused(column: pd.Series) -> pd.Series:
