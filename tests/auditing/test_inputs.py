@@ -1,3 +1,4 @@
+import io
 import json
 
 import numpy as np
@@ -28,6 +29,7 @@ def test_another_tools_spelling_changes_no_figure():
     plain, other = (
         audit(real, *pair, time="days", event="died") for pair in ((made, unseen), map(respelled, (made, unseen)))
     )
+    assert "Only the synthetic table has 'row'" in other.figures["notes"].pop()
     assert (other.exact_copies, other.figures) == (20, plain.figures)
 
 
@@ -37,6 +39,29 @@ def test_codes_match_however_they_were_written():
     tables = Tables.read(real, made)
     assert np.array_equal(tables.real.values, tables.synthetic.values)
     assert [feature.labels for feature in tables.features] == [("01234", "56789"), ("+", "-"), ("AA", "aa")]
+
+
+@pytest.mark.parametrize("labels", [["250.1", "250.10"], ["7", "007"], ["AA", "Aa", "aa", "other"]])
+def test_different_real_labels_stay_apart(labels):
+    real = pd.DataFrame({"code": pd.Categorical(labels * 10)})
+    tables = Tables.read(real, real.assign(code=labels[0]))
+    assert sorted(tables.features[0].labels) == sorted(labels)
+    assert np.mean(tables.real.values == tables.synthetic.values) == 1 / len(labels)
+
+
+@pytest.mark.parametrize(
+    "rewrite",
+    [
+        lambda table: pd.read_csv(io.StringIO(table.to_csv(index=False))),
+        lambda table: table.assign(seen=table["seen"].dt.tz_localize(None)),
+        lambda table: table.assign(seen=table["seen"].dt.tz_convert("UTC")),
+    ],
+)
+def test_zoned_dates_match_however_they_were_written(rewrite):
+    zoned = pd.DataFrame({"seen": pd.date_range("2020-01-01", periods=40, freq="7D", tz="Europe/Madrid"), "age": 50})
+    zoned.loc[3, "seen"] = pd.NaT
+    for tables in (Tables.read(zoned, rewrite(zoned)), Tables.read(rewrite(zoned), zoned)):
+        assert np.array_equal(tables.real.values, tables.synthetic.values, equal_nan=True)
 
 
 def test_differing_columns_are_listed_and_can_be_excluded():
@@ -122,7 +147,7 @@ def test_repeated_identifiers_are_patients():
     real, second, unseen = map(visits, range(3))
     result = audit(real, second, pd.concat([unseen, real[:8].assign(age=30)]), time="days", event="died")
     assert "fail" not in statuses(result)
-    assert "Fewer than 5 of 1,008 unseen rows are left out" in " ".join(result.figures["notes"])
+    assert "The unseen rows of fewer than 5 patients are left out" in " ".join(result.figures["notes"])
     assert audit(real, pd.concat([second, real[:8]]), unseen).checks["exact_copies"].text.startswith("Fewer than 5")
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from cohorta.auditing.tally import shown_shares
 from tests.auditing.tables import audit, simulated
 
 
@@ -61,6 +62,24 @@ def test_no_small_count_or_step_is_given():
     times = figures["utility"]["survival"][0]["curves"]["times"]
     assert pd.cut(real["days"][real["died"] == 1], times).value_counts().min() >= 5
     assert (real["days"] > times[-1]).sum() >= 5
+
+
+def test_counts_from_one_to_four_give_the_same_column_figures():
+    def figures(count):
+        rare = np.arange(600) < count
+        usual = pd.DataFrame({"hiv": "no", "dose": 0.0, "arm": np.repeat(["a", "b"], [595, 5])})
+        real = usual.assign(hiv=np.where(rare, "yes", "no"), dose=rare * 1.0, arm=usual["arm"].mask(rare))
+        return audit(real, usual, kinds={"dose": "number"}).figures["fidelity"]["columns"]
+
+    first, *others = map(figures, range(1, 5))
+    assert others == [first] * 3
+    assert (first["hiv"]["total_variation"], first["dose"]["ks"]) == (0, 0)
+
+
+def test_the_other_shares_do_not_leave_a_hidden_count():
+    few = np.array([False, False, True])
+    shares = [shown_shares(np.array([300, 300 - count, count]), few, 600)[:2].tolist() for count in (1, 2)]
+    assert shares == [[0.5, 0.5]] * 2
 
 
 class Tags(HTMLParser):

@@ -13,8 +13,8 @@ from cohorta import settings
 from cohorta.auditing.columns import MEASURES
 from cohorta.auditing.divergence import RULES, Choice, Divergence
 from cohorta.auditing.measures import Disclosure, Fidelity, Utility
+from cohorta.auditing.names import without_shared_patients
 from cohorta.auditing.outcomes import FollowUp, require_outcome_columns
-from cohorta.auditing.rare import without_shared_patients
 from cohorta.auditing.space import Space
 from cohorta.auditing.summary import summarise
 from cohorta.auditing.tables import Tables

@@ -9,7 +9,7 @@ from scipy.special import chdtrc
 from cohorta.arrays import Floats, Ints
 from cohorta.auditing.bins import Bins
 from cohorta.auditing.tables import Feature, Rows, Tables
-from cohorta.auditing.tally import Tally
+from cohorta.auditing.tally import FEW, Tally, coarse
 from cohorta.auditing.verdicts import SIGNIFICANT, SUGGESTIVE, Finding
 from cohorta.errors import quoted
 from cohorta.synthesis.codec import holders
@@ -27,7 +27,8 @@ _MEAN_KS = 0.87  # By chance, in units of sqrt(1 / n + 1 / m).
 class ColumnResult:
     """A figure is a number, or the reason why there is none. Pairs are (real, synthetic).
 
-    `missing_labels` are those that the synthetic table lacks, each with whether it may be named.
+    `missing_labels` are those that the synthetic table lacks, each with whether it may be named. `patients`
+    are about how many have a value.
     """
 
     feature: Feature
@@ -37,6 +38,7 @@ class ColumnResult:
     tallies: tuple[list[Tally], list[Tally]]
     missing_labels: dict[str, bool]
     invented: Tally
+    patients: tuple[float, float]
     findings: list[Finding]
 
 
@@ -49,6 +51,7 @@ def compare_column(tables: Tables, index: int) -> ColumnResult:
     tallies = _tallies(positions[0], sides[0], bins), _tallies(positions[1], sides[1], bins)
     tests, sizes = len(tables.features), (sides[0].patient_count, sides[1].patient_count)
     findings = [_missing_finding(feature, missing, sizes, tests)]
+    patients = _with_value(sizes[0], missing[0]), _with_value(sizes[1], missing[1])
     real, made = real[~np.isnan(real)], made[~np.isnan(made)]
     figures: dict[str, float | str]
     if not bins.names or not len(made):
@@ -56,15 +59,15 @@ def compare_column(tables: Tables, index: int) -> ColumnResult:
         figures = dict.fromkeys(MEASURES, why)
     else:
         weight = sum(1 / (size * (1 - gaps.share)) for size, gaps in zip(sizes, missing, strict=True))
-        figures, finding = (_numbers if feature.ordered else _labels)(feature, real, made, weight, tests)
+        figures, finding = (_numbers if feature.ordered else _labels)(feature, real, made, weight, tests, min(patients))
         counts = (np.bincount(own, minlength=len(bins.names) + 1) for own in positions)
-        figures["js_distance"] = float(np.nan_to_num(_js_distance(*counts)))
+        figures["js_distance"] = js_distance(*counts)
         findings.append(finding)
     # The smallest KS distance beyond chance that a full column could show.
     visible = (np.sqrt(np.log(2 * tests / SIGNIFICANT) / 2) - _MEAN_KS) * np.sqrt(1 / sizes[0] + 1 / sizes[1])
     findings = [replace(finding, visible=visible) for finding in findings]
     lacking, invented = _label_differences(tables, index)
-    return ColumnResult(feature, figures, missing, bins, tallies, lacking, invented, findings)
+    return ColumnResult(feature, figures, missing, bins, tallies, lacking, invented, patients, findings)
 
 
 def drifted_columns(tables: Tables) -> list[str]:
@@ -76,9 +79,20 @@ def drifted_columns(tables: Tables) -> list[str]:
     return [own.feature.name for own in results if any(f.p < SIGNIFICANT and f.excess > _DRIFT for f in own.findings)]
 
 
-def _js_distance(first: Ints, second: Ints) -> float:
+def _with_value(patients: int, missing: Tally) -> float:
+    """Never so exact that it gives a hidden count away."""
+    return (
+        patients
+        if missing.hidden == FEW
+        else RARE_BELOW
+        if missing.hidden
+        else max(patients * (1 - missing.share), RARE_BELOW)
+    )
+
+
+def js_distance(first: Ints | Floats, second: Ints | Floats) -> float:
     with np.errstate(invalid="ignore"):  # Equal shares can round to a divergence just under 0.
-        return jensenshannon(first, second, base=2)
+        return float(np.nan_to_num(jensenshannon(first, second, base=2)))
 
 
 def _tallies(positions: Ints, rows: Rows, bins: Bins) -> list[Tally]:
@@ -98,7 +112,7 @@ def _missing_finding(feature: Feature, missing: tuple[Tally, Tally], sizes: tupl
 
 
 def _numbers(
-    feature: Feature, real: Floats, made: Floats, weight: float, tests: int
+    feature: Feature, real: Floats, made: Floats, weight: float, tests: int, patients: float
 ) -> tuple[dict[str, float | str], Finding]:
     real, made = np.sort(real), np.sort(made)
     values = np.union1d(real, made)
@@ -112,12 +126,15 @@ def _numbers(
         "wasserstein": float(gaps[:-1] @ np.diff(values) / real.std()) if span else "the real column is constant",
         "coverage": float(np.mean((real >= made[0]) & (real <= made[-1]))),
     }
-    text = f"{quoted([feature.name])} differs most, by a KS distance of {ks:.2f}; chance gives about {chance:.2f}."
+    text = (
+        f"{quoted([feature.name])} differs most, by a KS distance of {coarse(ks, patients):.2f}; "
+        f"chance gives about {chance:.2f}."
+    )
     return figures, Finding("columns", text, ks - chance, 2 * tests * np.exp(-2 * ks**2 / weight))
 
 
 def _labels(
-    feature: Feature, real: Floats, made: Floats, weight: float, tests: int
+    feature: Feature, real: Floats, made: Floats, weight: float, tests: int, patients: float
 ) -> tuple[dict[str, float | str], Finding]:
     counts = np.array([np.bincount(cells.astype(int), minlength=len(feature.labels)) for cells in (real, made)])
     figures: dict[str, float | str] = {
@@ -132,8 +149,8 @@ def _labels(
     distance, chance = np.abs(gaps).sum() / 2, np.sqrt(pooled * (1 - pooled) * weight / (2 * np.pi)).sum()
     p = chdtrc(len(pooled) - 1, (gaps**2 / pooled).sum() / weight) if len(pooled) > 1 else 1.0
     text = (
-        f"{quoted([feature.name])} differs most: {distance:.0%} of its labels would have to change to match; "
-        f"chance gives about {chance:.0%}."
+        f"{quoted([feature.name])} differs most: {coarse(distance, patients):.0%} of its labels would have to change "
+        f"to match; chance gives about {chance:.0%}."
     )
     return figures, Finding("columns", text, distance - chance, tests * p)
 

@@ -4,6 +4,7 @@ Common rows match by chance and tell nothing, so the test counts matches with ra
 levels of surprise, which is how seldom a table of this size would hold the row were its columns independent.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,9 +19,21 @@ from cohorta.synthesis.codec import holders
 from cohorta.synthesis.layout import row_keys
 from cohorta.table.schema import RARE_BELOW
 
-_LEVELS = np.log([1, 1e-2, 1e-4])
+LEVELS = np.log([1, 1e-2, 1e-4])
 # A single copy must be this much less likely than any near-coincidence between real patients.
 _MARGIN = np.log(100)
+
+
+def keys_but_one(values: Floats) -> Iterator[np.ndarray]:
+    """For each column, a hash of the rest of each row."""
+    places = range(values.shape[1])
+    salts = np.random.default_rng(0).integers(2**62, size=len(places), dtype=np.uint64) * 2 + 1
+
+    def cell_keys(index: int) -> np.ndarray:
+        return row_keys(values[:, [index]]) * salts[index]
+
+    keys = sum(map(cell_keys, places[1:]), cell_keys(0))
+    return (keys - cell_keys(index) for index in places)
 
 
 class Holders:
@@ -78,23 +91,21 @@ class Matcher:
         counts = (np.where(count > 1, count, lone) for count, lone in held)
         return [np.log(count / self._real.patient_count, dtype=np.float32) for count in counts]
 
+    def but_one(self, values: Floats, own: int) -> Iterator[tuple[np.ndarray, Floats]]:
+        """Leaving out each column in turn: the rows' keys, and the log of the real patients expected to share them."""
+        shares = self._log_shares(values, own)
+        expected = sum(shares, np.log(self._real.patient_count))
+        return zip(keys_but_one(values), (expected - share for share in shares), strict=True)
+
     def least_likely_coincidence(self) -> float:
         """The lowest log expected count at which two real patients agree in all columns but one.
 
         Dependent columns make surprising matches ordinary, and this measures how surprising they get.
         """
         real, lowest = self._real, np.inf
-        shares = self._log_shares(real.values, 1)
-        expected = sum(shares, np.log(real.patient_count))
-        salts = np.random.default_rng(0).integers(2**62, size=len(shares), dtype=np.uint64) * 2 + 1
-
-        def cell_keys(index: int) -> np.ndarray:
-            return row_keys(real.values[:, [index]]) * salts[index]
-
-        keys = sum(map(cell_keys, range(1, len(shares))), cell_keys(0))
-        for index, share in enumerate(shares):
-            position = pd.factorize(keys - cell_keys(index))[0]
-            lowest = (expected - share)[holders(position, real.patients)[position] > 1].min(initial=lowest)
+        for keys, expected in self.but_one(real.values, 1):
+            position = pd.factorize(keys)[0]
+            lowest = expected[holders(position, real.patients)[position] > 1].min(initial=lowest)
         return float(lowest)
 
 
@@ -115,7 +126,7 @@ def exact_copies(tables: Tables) -> ExactCopies:
         (among_real.tally, "real rows equal another's") if unseen is None else (unseen.tally, "unseen rows do")
     )
     text = f"{str(made.tally).capitalize()} synthetic rows equal a real row; by chance, {chance} {who}."
-    findings = [_finding(tables, made, among_real, unseen, level, text) for level in _LEVELS]
+    findings = [_finding(tables, made, among_real, unseen, level, text) for level in LEVELS]
     # Each synthetic row is one more chance of a match that is this unlikely.
     unlikely = np.log(SIGNIFICANT / len(tables.synthetic))
     surest = made.expected[made.rare(unlikely)].min(initial=np.inf) + np.log(len(tables.synthetic) / len(tables.real))
@@ -145,7 +156,7 @@ def _finding(
         twins = Holders(row_keys(unseen.rows.values), unseen.rows.patients)(row_keys(made.rows.values)) if count else 0
         mirrored = Matches(made.rows, twins + np.zeros(len(made.rows), int), made.expected).rate(level)[0]
         expected = mirrored / total * len(tables.real) / len(unseen.rows)
-    excess, p = count / total - max(expected, chance[0] / chance[1]), len(_LEVELS) * rate_p(count, total, *chance)
+    excess, p = count / total - max(expected, chance[0] / chance[1]), len(LEVELS) * rate_p(count, total, *chance)
     if count and not chance[0] and not expected:
         text += " Some of those real rows are distinctive."
         return Finding("exact_copies", text, excess, p, at_best="cannot tell")

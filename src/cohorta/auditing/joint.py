@@ -11,6 +11,7 @@ from cohorta.auditing.discriminators import Judgement, placements
 from cohorta.auditing.divergence import ENOUGH_PATIENTS, Divergence
 from cohorta.auditing.space import Space
 from cohorta.auditing.tables import Rows, Tables
+from cohorta.auditing.tally import shown_shares
 from cohorta.auditing.verdicts import Finding
 from cohorta.errors import quoted
 from cohorta.synthesis.codec import holders
@@ -98,6 +99,6 @@ def projection(tables: Tables, space: Space, rng: np.random.Generator) -> list[F
 
 
 def _grid(cells: Ints, rows: Rows, size: int) -> Floats:
-    shares, held = np.bincount(cells, minlength=size**2) / len(rows), holders(cells, rows.patients)
-    shares[np.flatnonzero((held > 0) & (held < RARE_BELOW))] = np.nan
-    return shares.reshape(size, size)
+    held = holders(cells, rows.patients)
+    few = np.isin(np.arange(size**2), np.flatnonzero((held > 0) & (held < RARE_BELOW)))
+    return shown_shares(np.bincount(cells, minlength=size**2), few, rows.patient_count).reshape(size, size)

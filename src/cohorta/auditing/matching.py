@@ -1,23 +1,35 @@
 """Matching the columns and labels of tables that different tools wrote."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from cohorta.arrays import Floats
 from cohorta.errors import InputError, quoted
+from cohorta.table.frames import loose_name
 from cohorta.table.identifiers import is_identifier
-from cohorta.table.values import clean_text, label_key
+from cohorta.table.schema import category_of
+from cohorta.table.values import TEXT, clean_text, label_key
 
 # What a careful CSV writer puts before text that a spreadsheet would run.
 _DEFUSED = re.compile(r"^'(?=\s*[=+\-@])")
 _DECIMAL = re.compile(r"[+-]?\d{1,15}([.,]\d+)?")
+_RESPELLINGS = (
+    (r"^(\d+)\.0+$", r"\1"),
+    (r"[^\pL\pM\pN]+", " "),
+    (r"(^|\D) ", r"\1"),
+    (r" (\D|$)", r"\1"),
+    (r"^0+(\d+)$", r"\1"),
+)
 
 
 def matched(table: pd.DataFrame, names: Sequence[str], optional: Collection[str], title: str) -> pd.DataFrame:
-    """`table` under the real table's `names`. It may lack the `optional` ones, and may add an identifier."""
+    """`table` under the real table's `names`. It may lack the `optional` ones, and may add identifiers, which stay."""
     loose: dict[str, list[str]] = {}
     for name in table.columns.difference(names, sort=False):
         loose.setdefault(_loose_name(name), []).append(name)
@@ -33,7 +45,7 @@ def matched(table: pd.DataFrame, names: Sequence[str], optional: Collection[str]
             f"The tables' columns differ: the {title} table {', and '.join(differences)}. Rename those columns, "
             "or leave them out with `exclude=`."
         )
-    return table[list(found)].rename(columns=found)
+    return table.rename(columns=found)
 
 
 def without(table: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
@@ -43,17 +55,16 @@ def without(table: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
 
 
 def _loose_name(name: str) -> str:
-    """R writes 'capital-gain' as 'capital.gain'."""
-    return re.sub(r"[\s_.\-]+", "", label_key(_DEFUSED.sub("", name)))
+    """Looser than for a name that a user types, since R writes 'capital-gain' as 'capital.gain'."""
+    return re.sub(r"[ .\-]+", "", loose_name(_DEFUSED.sub("", name)))
 
 
 def shared_codes(columns: Sequence[pd.Series]) -> tuple[list[Floats], list[str]]:
     """Each column as positions in one list of labels, NaN where missing. The first column's spelling is kept."""
     factorized = [pd.factorize(cells) for cells in columns]
     texts = [clean_text(pd.Series(np.asarray(labels, dtype=object), dtype=object)) for _, labels in factorized]
-    # Genotypes AA, Aa and aa differ only in case, and merging them would leave nothing.
-    fold_case = len({_label_key(label, True) for label in texts[0].dropna()}) > 1 or texts[0].count() < 2
-    keys = [text.map(lambda label: _label_key(label, fold_case), na_action="ignore") for text in texts]
+    key_of = _label_keys(texts[0].dropna(), category_of(columns[0]).fold_case)
+    keys = [text.map(key_of, na_action="ignore") for text in texts]
     spelling: dict[str, str] = {}
     for (codes, _), text, own in zip(factorized, texts, keys, strict=True):
         commonest = np.argsort(-np.bincount(codes[codes >= 0], minlength=len(text)), kind="stable")
@@ -65,13 +76,44 @@ def shared_codes(columns: Sequence[pd.Series]) -> tuple[list[Floats], list[str]]
     return [lookup[codes] for lookup, (codes, _) in zip(lookups, factorized, strict=True)], labels
 
 
-def _label_key(label: str, fold_case: bool) -> str:
+def _label_keys(real: pd.Series, fold_case: bool) -> Callable[[str], str]:
+    """How to key a label, so that another tool's spelling of it matches and different real labels stay apart."""
+
+    def spelled(label: str) -> str:
+        return label_key(_DEFUSED.sub("", label), fold_case)
+
+    spellings = Counter(map(_as_number, set(map(spelled, real))))
+
+    def key(label: str) -> str:
+        number = _as_number(own := spelled(label))
+        return own if spellings[number] > 1 else number  # The codes 250.1 and 250.10 are different diagnoses.
+
+    return key
+
+
+def _as_number(key: str) -> str:
     """Many tools read the code 01234 as a number, and write it back as 1234.0."""
-    key = label_key(_DEFUSED.sub("", label), fold_case)
     return f"{float(key.replace(',', '.')):.15g}" if _DECIMAL.fullmatch(key) else key
 
 
 def loose_names(cells: pd.Series) -> pd.Series:
-    """One spelling for each identifier or text, quickly enough for a million different ones."""
-    text = clean_text(cells).str.lower().str.replace(r"\s+", " ", regex=True)
-    return text.str.replace(r"^0*(\d+?)(\.0+)?$", r"\1", regex=True).reset_index(drop=True)
+    """One spelling for each identifier or text, quickly enough for a million different ones.
+
+    Spaces and punctuation go, but for a gap between digits: 1-11 is not 11-1.
+    """
+    text = pa.array(clean_text(cells).str.lower(), pa.large_string())
+    for pattern, replacement in _RESPELLINGS:
+        text = pc.replace_substring_regex(text, pattern, replacement)
+    keys = pd.Series(text, dtype=TEXT)
+    return keys.mask(keys == "")
+
+
+def on_one_clock(real: pd.Series, other: pd.Series) -> pd.Series:
+    """`other` as the real dates' clock shows it. A tool that drops a time zone leaves either that clock or UTC."""
+    if real.dtype.kind != "M" or other.dtype.kind != "M" or (real.dt.tz is None and other.dt.tz is None):
+        return other
+    if real.dt.tz is not None and other.dt.tz is not None:
+        return other.dt.tz_convert(real.dt.tz)
+    universal = other.dt.tz_localize("UTC") if other.dt.tz is None else other
+    readings = (own.dt.tz_localize(None) for own in (other, universal.dt.tz_convert(real.dt.tz)))
+    return max(readings, key=lambda dates: dates.isin(real.dt.tz_localize(None)).sum())

@@ -13,9 +13,11 @@ from cohorta.auditing.columns import ColumnResult, compare_column
 from cohorta.auditing.copies import ExactCopies, exact_copies
 from cohorta.auditing.discriminators import MAX_ROWS
 from cohorta.auditing.divergence import ENOUGH_PATIENTS, Divergence, estimate
+from cohorta.auditing.edited import edited_copies
+from cohorta.auditing.names import reused_names
 from cohorta.auditing.outcomes import FollowUp
 from cohorta.auditing.prediction import Task, predict_columns
-from cohorta.auditing.rare import Reuse, rare_values, reused_names
+from cohorta.auditing.rare import Reuse, rare_values
 from cohorta.auditing.space import Space
 from cohorta.auditing.survival import Survival, compare_survival
 from cohorta.auditing.tables import Tables
@@ -100,4 +102,4 @@ class Disclosure:
         (rare, on_rare), (names, on_names, notes) = rare_values(tables, rng), reused_names(tables)
         unmeasured = [Finding.unmeasured(check, NO_UNSEEN) for check in ("membership", "attributes")]
         findings = exact.findings + close.findings + (attacks.findings if attacks else unmeasured) + on_rare + on_names
-        return cls(exact, close, attacks, rare, names, findings, notes)
+        return cls(exact, close, attacks, rare, names, findings + edited_copies(tables, rng), notes)

@@ -51,6 +51,7 @@ def write_page(figures: Figures, path: PathLike) -> None:
             "certainty, or if there are too few rows to have seen a fault. A verdict is the worst of its checks.",
             f'The report holds no real row and no extreme value. Counts from 1 to 4 read "{FEW}", and still count '
             f"toward the verdicts. Labels that {FEW} patients hold are not named, and plots of real data are binned.",
+            "KS, total variation, coverage and the shares beside a hidden one are rounded to five patients.",
             f"Made by cohorta {figures['cohorta']}, whose docs/audit.md defines each figure and limit.",
         ]
     )

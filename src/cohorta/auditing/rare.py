@@ -1,17 +1,15 @@
-"""Single values that could point to a patient: rare labels and numbers, identifiers and free text."""
+"""Single values that could point to a patient: rare labels and numbers."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.stats import binom
 
-from cohorta.arrays import Bools
 from cohorta.auditing.copies import Holders
-from cohorta.auditing.tables import Rows, Tables
+from cohorta.auditing.tables import Tables
 from cohorta.auditing.tally import Tally, shown_count
 from cohorta.auditing.verdicts import NO_UNSEEN, Finding, rate_p
-from cohorta.errors import InputError, counted, quoted
+from cohorta.errors import quoted
 from cohorta.table.schema import RARE_BELOW
 
 _MAX_PATIENTS = 50_000
@@ -59,83 +57,3 @@ def _finding(column: str, real: Tally, unseen: Tally, tests: int) -> Finding:
     p = tests * rate_p(real.count, real.total, unseen.count, unseen.total)
     excess = (real.share - unseen.share) / max(1 - unseen.share, 0.1)
     return Finding("rare_values", text, excess if p < 1 else -1 / (1 + real.total), p)
-
-
-def reused_names(tables: Tables) -> tuple[list[Reuse], list[Finding], list[str]]:
-    """Real identifiers and free text in the synthetic table, and a note on each column that only counts its rows."""
-    reuses, findings, notes = [], [], []
-    for name, made in tables.synthetic.names.items():
-        if _is_numbering(made):
-            if made.isin(tables.real.names[name].dropna()).any():
-                notes.append(
-                    f"The synthetic {quoted([name])} counts up from the start, so its matches are not counted."
-                )
-            continue
-        real = _reappearing(tables.real, name, made)
-        unseen = _reappearing(tables.unseen, name, made) if tables.unseen and name in tables.unseen.names else None
-        if not real.total:
-            continue
-        reuses.append(Reuse(name, real, unseen))
-        chance = max(_chance(tables.real, name, made), unseen.share if unseen else 0)
-        text = f"{str(real).capitalize()} real values of {quoted([name])} are in the synthetic table"
-        text += "." if unseen is None else f"; by chance, {unseen} unseen values are."
-        p = len(tables.synthetic.names) * binom.sf(real.count - 1, real.total, chance)
-        unexplained = real.count and not (unseen and unseen.count)
-        findings.append(
-            Finding("identifiers", text, real.share - chance, p, 0, "cannot tell" if unexplained else "pass")
-        )
-    return reuses, findings, notes
-
-
-def _held(rows: Rows, name: str) -> pd.Series:
-    """By value, how many patients hold it."""
-    return pd.DataFrame({"value": rows.names[name], "patient": rows.patients}).drop_duplicates()["value"].value_counts()
-
-
-def _reappearing(rows: Rows, name: str, made: pd.Series) -> Tally:
-    held = _held(rows, name)
-    return Tally.of(pd.Index(made.dropna().unique()).get_indexer(held.index[held < RARE_BELOW]) >= 0)
-
-
-def _chance(real: Rows, name: str, made: pd.Series) -> float:
-    """How often a real value would be met by other patients' values, or by numbers drawn from the same range."""
-    held = _held(real, name)
-    shared = np.mean(held[held < RARE_BELOW] > 1) * len(made) / len(real)
-    numbers = _numbers(pd.Series(held.index))
-    if numbers is None:
-        return float(min(2 * shared, 1))
-    drawn = _numbers(made.dropna().drop_duplicates())
-    inside = 0 if drawn is None else np.count_nonzero((drawn >= numbers.min()) & (drawn <= numbers.max()))
-    return float(min(max(2 * shared, inside / (np.ptp(numbers) + 1)), 0.9))
-
-
-def _numbers(keys: pd.Series) -> np.ndarray | None:
-    return keys.astype(float).to_numpy() if len(keys) and keys.str.fullmatch(r"\d{1,15}").all() else None
-
-
-def _is_numbering(keys: pd.Series) -> bool:
-    """Whether the values are 1, 2, 3 and so on, with or without a prefix, as a tool numbers new rows."""
-    numbers = _numbers(keys.dropna().drop_duplicates().str.replace(r"^\D+", "", regex=True))
-    return numbers is not None and numbers.min() <= 1 and np.ptp(numbers) + 1 == len(numbers) > 1
-
-
-def without_shared_patients(tables: Tables) -> tuple[Tables, list[str]]:
-    """An unseen row of a patient whom the generator saw is not unseen."""
-    name, unseen = tables.patient, tables.unseen
-    if unseen is None or name is None or name not in unseen.names:
-        return tables, []
-    if _is_numbering(unseen.names[name]) and _is_numbering(tables.real.names[name]):
-        return tables, []
-    shared: Bools = unseen.names[name].isin(tables.real.names[name].dropna()).to_numpy()
-    if not shared.any():
-        return tables, []
-    if (left := unseen.holders(~shared)) < 2 * RARE_BELOW:
-        raise InputError(
-            f"By {name!r}, the unseen table has only {counted(left, 'patient')} who are not in the real table too. "
-            "Keep whole patients aside, not rows."
-        )
-    rows = Tally.of(shared, unseen)
-    note = (
-        f"{str(rows).capitalize()} unseen rows are left out: by {quoted([name])}, their patients are in the real table."
-    )
-    return tables.with_unseen(~shared), [note]

@@ -10,13 +10,13 @@ import numpy as np
 
 from cohorta import __version__
 from cohorta.arrays import Floats
-from cohorta.auditing.columns import MEASURES, ColumnResult, drifted_columns
+from cohorta.auditing.columns import MEASURES, ColumnResult, drifted_columns, js_distance
 from cohorta.auditing.measures import Disclosure, Fidelity, Utility
 from cohorta.auditing.prediction import TRAININGS
 from cohorta.auditing.rare import Reuse
 from cohorta.auditing.survival import Survival
 from cohorta.auditing.tables import Tables
-from cohorta.auditing.tally import FEW, shown_count
+from cohorta.auditing.tally import FEW, coarse, shown_count, shown_shares
 from cohorta.auditing.verdicts import NO_UNSEEN, STANDARDS, SUGGESTIVE, Check, Verdict
 from cohorta.errors import quoted
 from cohorta.table.schema import RARE_BELOW
@@ -112,30 +112,46 @@ def _fidelity(names: list[str], fidelity: Fidelity) -> Figures:
 
 def _column(result: ColumnResult) -> Figures:
     named = [label for label, common in result.missing_labels.items() if common]
-    figures = {name: result.figures[name] for name in MEASURES}
+    real, made = (_bin_shares(result, side) for side in (0, 1))
     return {
         "kind": result.feature.kind,
-        **{name: f"not applicable: {own}" if isinstance(own, str) else round(own, 3) for name, own in figures.items()},
-        # Exact to a row, it would count the patients whose rare values the synthetic table lacks.
-        **({} if isinstance(own := figures["coverage"], str) else {"coverage": _coarse(own, result.missing[0].total)}),
-        "gap": round(max(0.0, *(finding.excess for finding in result.findings)), 2),
+        **_column_measures(result, [real, made]),
+        "gap": round(coarse(max(finding.excess for finding in result.findings), min(result.patients)), 2),
         "beyond_chance": any(finding.p < SUGGESTIVE for finding in result.findings),
         "missing": {"real": result.missing[0].shown(), "synthetic": result.missing[1].shown()},
         "missing_labels": named[:_LISTED_LABELS],
         "other_missing_labels": shown_count(len(result.missing_labels) - len(named[:_LISTED_LABELS])),
         "invented_labels": result.invented.shown(),
         "bins": result.bins.names,
-        "real": [_share(own.hidden, own.share) for own in result.tallies[0]],
-        "synthetic": [_share(own.hidden, own.share) for own in result.tallies[1]],
+        "real": real.round(3),
+        "synthetic": made.round(3),
     }
 
 
-def _share(hidden: str | None, share: float) -> float | str:
-    return FEW if hidden == FEW else round(share, 3)
+def _bin_shares(result: ColumnResult, side: int) -> Floats:
+    """Exact shares would give their denominator away, and so a small count of missing cells."""
+    tallies = result.tallies[side]
+    counts, few = np.array([own.count for own in tallies], int), np.array([own.hidden == FEW for own in tallies], bool)
+    return shown_shares(counts, few, result.patients[side], blur=bool(result.missing[side].hidden))
 
 
-def _coarse(share: float, rows: int) -> float:
-    return round(share, 3 if rows >= 1000 * RARE_BELOW else 2 if rows >= 100 * RARE_BELOW else 1)
+def _column_measures(result: ColumnResult, shares: list[Floats]) -> Figures:
+    """Exact to a row, each would count a rare label's patients, or those who differ from all the rest."""
+    figures: Figures = dict(result.figures)
+    measured = {name for name, own in figures.items() if not isinstance(own, str)}
+    for name in measured & {"ks", "total_variation", "coverage"}:
+        figures[name] = coarse(figures[name], min(result.patients))
+    if "js_distance" in measured:  # From the shares as shown, with a middling count for each hidden one.
+        middling = [RARE_BELOW / 2 / patients for patients in result.patients]
+        gaps = [few if own.hidden == FEW else own.share for own, few in zip(result.missing, middling, strict=True)]
+        sides = zip(shares, middling, gaps, strict=True)
+        figures["js_distance"] = js_distance(
+            *(np.append(np.nan_to_num(own, nan=few) * (1 - gap), gap) for own, few, gap in sides)
+        )
+    if "wasserstein" in measured and len(shares[0]) <= 1 + np.isnan(shares[1]).any():
+        figures["wasserstein"] = f"it would give away a count of {FEW}"
+    ordered = {name: figures[name] for name in MEASURES}
+    return {name: f"not applicable: {own}" if isinstance(own, str) else round(own, 3) for name, own in ordered.items()}
 
 
 def _associations(names: list[str], fidelity: Fidelity) -> Figures | str:
@@ -192,9 +208,12 @@ def _survival(tables: Tables, survival: Survival) -> list[Figures]:
 def _disclosure(tables: Tables, disclosure: Disclosure) -> Figures:
     close, attacks = disclosure.closeness, disclosure.attacks
     guesses: Any = UNMEASURED if attacks is None else "not applicable: there is one column"
-    if attacks is not None and attacks.guessed is not None:
-        pairs = zip(tables.names, attacks.guessed.T.round(2), strict=True)
-        guesses = {name: {"real": real, "unseen": unseen} for name, (real, unseen) in pairs}
+    if attacks is not None and attacks.guessed is not None and tables.unseen is not None:
+        sizes = {"real": tables.real.patient_count, "unseen": tables.unseen.patient_count}
+        guesses = {
+            name: {side: round(coarse(share, sizes[side]), 2) for side, share in zip(sizes, shares, strict=True)}
+            for name, shares in zip(tables.names, attacks.guessed.T, strict=True)
+        }
     return {
         "chance_from": "real" if tables.unseen is None else "unseen",
         "exact_copies": {"synthetic": disclosure.exact.synthetic.shown(), "chance": disclosure.exact.chance.shown()},
@@ -219,6 +238,6 @@ def _distances(made: Floats, chance: Floats) -> Figures:
     figures: Figures = {"bin_width": width}
     for name, own in (("synthetic", made), ("chance", chance)):
         counts = np.bincount(np.minimum(own / width, count - 1).astype(int), minlength=count)
-        shares = np.where((counts > 0) & (counts < RARE_BELOW), np.nan, counts / len(own))
+        shares = shown_shares(counts, (counts > 0) & (counts < RARE_BELOW), len(own))
         figures[name] = {"median": float(f"{np.median(own):.2g}"), "shares": shares.round(3)}
     return figures

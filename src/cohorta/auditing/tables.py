@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cohorta.arrays import Bools, Floats, Ints
-from cohorta.auditing.matching import loose_names, matched, shared_codes, without
+from cohorta.auditing.matching import loose_names, matched, on_one_clock, shared_codes, without
 from cohorta.errors import InputError, counted
 from cohorta.synthesis.codec import holders
 from cohorta.synthesis.columns import stated_kinds
@@ -117,7 +117,7 @@ class Tables:
             Rows(
                 np.array([values[index] for _, values in read]).T,
                 patients[index],
-                {name: loose_names(frame[name]) for name in left_out if name in frame},
+                {name: loose_names(frame[name]) for name in frame if name in left_out or name not in found},
             )
             for index, frame in enumerate(frames)
         ]
@@ -209,8 +209,9 @@ def _read(name: str, kind: str, frames: list[pd.DataFrame], patients: Ints) -> t
     for frame, title in zip(frames, _TITLES, strict=False):
         if kind == "date" and frame[name].dtype.kind not in "MO" and frame[name].notna().any():
             raise InputError(f"Column {name!r} should hold dates, but in the {title} table it has other values.")
+        cells = on_one_clock(frames[0][name], frame[name])
         with _blaming(title):
-            values.append(Column(name, "date" if kind == "date" else "number").read(frame[name], report=False))
+            values.append(Column(name, "date" if kind == "date" else "number").read(cells, report=False))
     if kind == "number" and (np.nan_to_num(values[0]) % 1).any():
         values = [_single_precision(own) for own in values]
     return Feature(name, kind), values

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from cohorta.arrays import Bools
+import numpy as np
+
+from cohorta.arrays import Bools, Floats, Ints
 from cohorta.auditing.tables import Rows
 from cohorta.table.schema import RARE_BELOW
 
@@ -12,6 +14,20 @@ FEW = f"fewer than {RARE_BELOW}"
 
 def shown_count(count: int) -> int | str:
     return FEW if 0 < count < RARE_BELOW else int(count)
+
+
+def coarse(share: float, patients: float) -> float:
+    """The share to the nearest five patients, and 0 under five, so that no small count can be worked back from it."""
+    steps = max(patients, RARE_BELOW) / RARE_BELOW
+    return 0.0 if share * steps < 1 - 1e-9 else 1.0 if (1 - share) * steps < 1 - 1e-9 else round(share * steps) / steps
+
+
+def shown_shares(counts: Ints, few: Bools, patients: float, blur: bool = False) -> Floats:
+    """Parts of a whole, NaN where `few`. The rest are then coarse, or they would leave the hidden part's count."""
+    shares = counts / max(counts.sum(), 1)
+    if blur or few.any():
+        shares = np.array([coarse(max(share, RARE_BELOW / patients) if share else 0, patients) for share in shares])
+    return np.where(few, np.nan, shares)
 
 
 @dataclass(frozen=True)
