@@ -102,6 +102,7 @@ def test_lists_are_neither_decimals_nor_cells():
     with pytest.raises(co.InputError, match=r"'cr'.*decimal="):
         read('kg,cr\n"72,5",1.101\n80,1.102\n')
     assert read("id,dx\n" + rows(lambda n: f"{n},I10|E11|C50|J44")).shape == (30, 2)
+    assert list(read("Export, March\nkg, net;b;c\n" + rows(lambda n: f"{n},5;2;3"))) == ["kg, net", "b", "c"]
 
 
 def test_checks_see_the_whole_column():

@@ -73,14 +73,13 @@ def _separator(text: str, stated: str | None) -> str:
 
 def _fits_better(sample: str, separator: str, rival: str) -> bool:
     """Whether it gives rows of one width under a header without the `rival`, which then only joins lists in cells."""
-    rows = (row for row in csv.reader(io.StringIO(sample, newline=""), delimiter=separator) if row)
-    titles_and_header: list[str] = []
-    for row in rows:
-        titles_and_header += row
-        if len(row) > 1:
-            fits = [len(below) == len(row) for below in rows]
-            return rival not in "".join(titles_and_header) and fits[:1] == [True] and all(fits[:-1])
-    return False
+    rows = [row for row in csv.reader(io.StringIO(sample, newline=""), delimiter=separator) if row]
+    header = next((at for at, row in enumerate(rows[:-1]) if len(row) > 1), None)
+    if header is None or any(rival in cell for row in rows[: header + 1] for cell in row):
+        return False
+    below = rows[header + 1 : -1] or rows[-1:]  # The sample's last row may be cut short.
+    digits = [bool(re.search(r"\d", "".join(row))) for row in below]  # Only words: the header, below a title.
+    return all(len(row) == len(rows[header]) for row in below) and (digits[0] or not any(digits))
 
 
 def swallowing_row(cells: pa.Table, separator: str) -> int | None:

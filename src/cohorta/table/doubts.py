@@ -19,7 +19,7 @@ _FAR_FUTURE = np.datetime64("2099-01-01", "us")
 def check_missing_codes(column: pd.Series) -> None:
     """Refuse a value such as 999 that stands far from all the others, and warn of one that might be real."""
     if column.dtype.kind == "M":
-        codes, certain = _date_codes(column.dt.tz_localize(None).to_numpy()), True
+        codes, certain = _date_codes((column.dt.tz_localize(None) if column.dt.tz else column).to_numpy()), True
     elif column.dtype.kind in "iuf":
         codes, certain = _number_codes(
             column.to_numpy() if isinstance(column.dtype, np.dtype) else column.to_numpy(float, na_value=np.nan)
