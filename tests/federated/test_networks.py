@@ -12,6 +12,7 @@ from cohorta.federated.messages import Answer, Weights
 from cohorta.federated.own_terms import own_labels
 from cohorta.federated.protocol import Coordinator, Participant
 from cohorta.federated.scenarios import split_as
+from cohorta.federated.selection import like_own
 from cohorta.federated.shared_rows import unpack
 from tests.federated.sites import OUTCOME, QUICK, dealt, shuffled
 
@@ -183,3 +184,13 @@ def test_another_sites_labels_are_written_in_the_sites_own_way():
     assert own_labels(pd.Series(["AA", "Aa"]), ["aa", "Aa"]) == ["aa", "Aa"]
     assert own_labels(pd.Series(["Male", "Female"]), ["male", "other"]) == ["Male", "other"]
     assert own_labels(pd.Series([True, False]), ["0", "1", "2"]) == [False, True, None]
+
+
+def test_a_generator_keeps_what_sets_its_site_apart():
+    rng = np.random.default_rng(0)
+    candidates = np.column_stack([rng.normal(size=8000), rng.integers(3, size=8000), rng.normal(size=8000)])
+    alike = like_own(candidates[:300], candidates, 2000, rng)
+    assert len(alike) == pytest.approx(2000, rel=0.06)
+    young = candidates[like_own(candidates[candidates[:, 0] < 0][:300], candidates, 2000, rng)]
+    assert (young[:, 0] < 0).mean() > 0.95
+    assert young[:, 1:].mean(axis=0) == pytest.approx([1, 0], abs=0.1)

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 from sklearn.neighbors import NearestNeighbors
 
-from cohorta.arrays import Bools, Floats, Ints
+from cohorta.arrays import Bools, Floats
 from cohorta.federated import shared_rows
 from cohorta.federated.incoming import incoming
 from cohorta.federated.messages import SyntheticRows
 from cohorta.federated.natural import category, natural_form, read_natural
 from cohorta.federated.own_terms import in_own_types
+from cohorta.federated.selection import like_own, nearest_half
 from cohorta.federated.site import Site
 from cohorta.federated.strategies.isolated import alone
 from cohorta.table.cohort import Cohort
@@ -34,7 +35,7 @@ def survival_model(site: Site, others: Sequence[SyntheticRows], copies: int, bia
     shared = incoming(site, others, rng, own_rows_repeat=True)
     if biased:
         local, tables = alone(study, site), (own.rename(columns=site.own_names) for own in (site.natural, shared.table))
-        shared = shared[_nearest_half(*(local.codes_of(read_natural(local.schema_, own)) for own in tables))]
+        shared = shared[nearest_half(*(local.codes_of(read_natural(local.schema_, own)) for own in tables))]
     schema = _schema(site, shared.table)
     own, theirs = read_natural(schema, site.natural), read_natural(schema, shared.table)
     theirs[_gaps_like(own, theirs, rng)] = np.nan
@@ -57,9 +58,9 @@ def survival_model(site: Site, others: Sequence[SyntheticRows], copies: int, bia
 
 
 def generator(site: Site, others: Sequence[SyntheticRows], biased: bool) -> Any:
-    """One synthetic row stands for each real one elsewhere. The generator gives the site's own columns and types."""
+    """At most one synthetic row stands for each real one elsewhere. The site's own columns and types come out."""
     study, own = site.study, site.natural
-    chosen = [shared_rows.first_rows(rows, rows.real_rows * (1 + biased)) for rows in others]
+    chosen = [shared_rows.first_rows(rows, 2 * rows.real_rows) for rows in others] if biased else others
     arrived = incoming(site, chosen, site.rng(2), own_rows_repeat=False)
     # A cell is unknown if its sender lacks the column, or if it is empty where this site's never are.
     shared, donors = arrived.table, arrived.table[:0]
@@ -73,7 +74,10 @@ def generator(site: Site, others: Sequence[SyntheticRows], biased: bool) -> Any:
     own_place, *places = (encoding.apply(matrix, max(encoding.width, 1)) for matrix in matrices)
     shared = _filled(shared, unknown, donors, np.concatenate(places))
     if biased:
-        shared = shared.iloc[_nearest_half(own_place, places[0])]
+        shared = shared.iloc[nearest_half(own_place, places[0])]
+    else:
+        count = sum(rows.real_rows for rows in others)
+        shared = shared.iloc[like_own(matrices[0], read_natural(schema, shared), count, site.rng(5))]
     return site.generator().fit(in_own_types(site, shared), time=study.time, event=study.event)
 
 
@@ -89,12 +93,6 @@ def _schema(site: Site, shared: pd.DataFrame) -> Schema:
         elif site.natural[name].notna().any():
             columns.append(Column(name, "date" if site.kinds[name] == "date" else "number"))
     return Schema(tuple(columns))
-
-
-def _nearest_half(own: Floats, candidates: Floats) -> Ints:
-    """The thesis's biased selection: the candidates that lie nearest to one of the site's own rows."""
-    distance = NearestNeighbors(n_neighbors=1).fit(own).kneighbors(candidates)[0][:, 0]
-    return np.sort(np.argsort(distance, kind="stable")[: -(-len(candidates) // 2)])
 
 
 def _gaps_like(own: Floats, shared: Floats, rng: np.random.Generator) -> Bools:
