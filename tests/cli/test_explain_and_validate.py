@@ -102,3 +102,37 @@ def test_impute_stacks_its_copies(run, tmp_path):
 def test_mistakes_are_named(run, model, command, message):
     status, _, err = run(command)
     assert (status, message in err) == (2, True)
+
+
+@pytest.mark.parametrize(("event", "censored"), [(0, 1), (2, 1), ("relapse", "well")])
+def test_validate_reads_the_outcome_as_training_did(run, event, censored):
+    X, y = clinical("gbsg2")
+    status, days = np.where(y["event"], event, censored), pd.to_timedelta(np.arange(len(X)) * 7 % 900, "D")
+    seen = (pd.Timestamp("2020-01-01") + days).strftime("%d/%m/%Y")
+    table = X[["age"]].assign(time=y["time"], status=status, w=1 + X["age"] % 2, seen=seen)
+    table[:400].assign(id=range(400)).to_csv("a.csv", index=False)
+    table[400:].to_csv("b.csv", index=False)
+    outcome = co.outcome(training := pd.read_csv("a.csv"), "time", "status", censored)
+    with pytest.warns(co.CohortaWarning, match="'id'"):
+        co.CoxPH(weights="w").fit(training, outcome).save("m")
+    for options in ("--update recalibrate --save n", f"--censored {censored}"):
+        assert f"with {y['event'][400:].sum()} events" in run(f"validate m b.csv {options}").out
+    assert f"with {y['event'][400:].sum()} events" in run("validate n b.csv").out
+    assert run("validate m a.csv --save checked").status == 0
+    table[:1].assign(seen="03/02/2021").to_csv("one.csv", index=False)
+    expected = co.load("m").predict_survival(table[:1].assign(seen="2021-02-03"), 365).item()
+    assert pd.read_csv(io.StringIO(run("predict m one.csv --times 365").out))["survival_365"][0] == pytest.approx(
+        expected
+    )
+    assert "+0.0 points" in run("explain m one.csv --what-if seen=03/02/2021").out
+    co.load("m")._with(censored_=None).save("old")
+    status, out, err = run("validate old b.csv")
+    assert "Which of them" in err if event == "relapse" else f"with {y['event'][400:].sum()} events" in out
+    if event == 0:
+        assert "meant the event" in run("validate old b.csv --censored 0").err
+
+
+def test_impute_keeps_codes_as_they_were_written(run):
+    Path("a.csv").write_text("area,age\n" + "".join(f"0{row % 3},{40 + row if row else ''}\n" for row in range(30)))
+    assert run("impute a.csv --best --out b.csv").status == 0
+    assert pd.read_csv("b.csv", dtype=str)["area"].tolist() == ["00", "01", "02"] * 10

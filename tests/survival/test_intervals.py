@@ -196,3 +196,58 @@ def test_a_wide_table_flags_few_ordinary_patients():
     assert model.flag_unusual(X[80:])["unusual"].mean() < 0.06
     lower, upper = model.predict_interval(X[80:], 1)
     assert 0.3 < np.mean(upper - lower) < 0.9
+
+
+def test_a_band_claims_nothing_where_nobody_was_followed():
+    X, y = clinical("gbsg2")
+    X, early = X[["age", "pnodes"]], np.flatnonzero((y["event"] == 0) & (y["time"] < 700))[:6]
+    lower = co.CoxPH().fit(X, y).predict_interval(X[:1], 2650, given=2460)[0].item()
+    assert lower == pytest.approx(0.05 ** (1 / np.sum(y["time"] >= 2650)))
+    X = X.assign(site=np.where(np.isin(np.arange(len(X)), early), "small", "big"))
+    lower, upper = co.CoxPH(strata="site").fit(X, y).predict_interval(X.iloc[[early[0], 0]], 1825)
+    assert (lower[0], upper[0]) == (0, 1)
+    assert upper[1] - lower[1] < 0.2
+
+
+def test_a_curve_that_has_dropped_to_zero_keeps_a_band():
+    X, y = clinical("mgus2")
+    model, X = co.CoxPH().fit(X[["age", "sex"]], y), X[:200]
+    ended = model.predict_survival(X, 424)[:, 0] < 1e-12
+    assert ended.any()
+    assert np.median(model.predict_interval(X[ended], 424)[1]) > 1e-4
+
+
+def test_an_updated_model_remembers_its_first_training_table():
+    first, second = (simulate(150, noise_columns=30, proportional=True, random_state=seed) for seed in (0, 1))
+    model = co.CoxPH().fit(first.X, first.y)
+    elsewhere, here = (co.Recalibrated(model).fit(own.X, own.y) for own in (second, first))
+    assert "flatters" in co.validate(elsewhere, first.X, first.y).cautions[0]
+    with pytest.raises(co.InputError, match="before it was updated"):
+        co.conformalize(elsewhere, first.X, first.y)
+    with pytest.warns(co.CohortaWarning, match="training table"):
+        checked, plain, wider = (
+            co.conformalize(own, X, first.y)
+            for own, X in [(here, first.X), (model, first.X), (model, first.X.assign(leak=first.y["time"]))]
+        )
+    assert_array_equal(plain.conformal_.cuts, wider.conformal_.cuts)
+    X = second.X[:80]
+    assert (
+        np.mean([first.incidence(X[i : i + 1], at).item() for i, at in enumerate(checked.predict_lower_bound(X))])
+        < 0.13
+    )
+
+
+def test_copies_of_patients_are_no_further_evidence_for_a_bound():
+    first, second = (simulate(rows, proportional=True, random_state=rows) for rows in (200, 30))
+    model, rows = co.CoxPH().fit(first.X, first.y), np.tile(np.arange(30), 4)
+    copied = co.conformalize(model, second.X.iloc[rows], second.y.iloc[rows], groups=rows)
+    assert copied.conformal_.rows == 30
+    assert not copied.predict_lower_bound(first.X, 0.98).any()
+
+
+def test_the_cohorts_curve_jumps_where_kaplan_and_meiers_does():
+    X, y = clinical("gbsg2")
+    years = np.ceil(y["time"].to_numpy() / 365)
+    experience = co.CoxPH().fit(X[["age"]], frame(years, y["event"].to_numpy())).experience_
+    first = np.mean((years == 1) & (y["event"] == 1))
+    assert_allclose(experience.incidence_at(np.array([0.99, 1, 1.99]))[0], [0, first, first])

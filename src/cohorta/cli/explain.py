@@ -53,7 +53,7 @@ def explain(
         effect: Print how the risk varies with these columns.
         what_if: Compare each risk with the risk if a column had this value. May be repeated.
         sage: Also share out the model's accuracy. The file needs the outcome, under the names used in training.
-        censored: With --sage, the event column's value for no event.
+        censored: With --sage, the event column's value for no event, if not as in training.
         patient: Explain one patient, by identifier or, if the file has none, by row number from 1.
         pages: Write a page for every patient into this folder.
         times: More times at which a patient's page gives the risk, such as 365,730.
@@ -79,14 +79,14 @@ def explain(
     )
     if sage and patient is not None:
         raise InputError("--sage measures accuracy over many patients, so it does not go with --patient.")
-    y = inputs.read_outcome(cells, saved_model.outcome_options(fitted, censored), reading) if sage else None
+    y = saved_model.outcome(fitted, cells, reading, censored=censored) if sage else None
     others = (
         None if background is None else saved_model.patients(fitted, inputs.open_file(background, reading), reading)
     )
     result = explanation.explain(fitted, table, time, cause=cause or 1, y=y, background=others, random_state=seed)
     if patient is not None:
         result, labels = result.of_rows(rows := _find(labels, patient)), labels.iloc[rows]
-    changed = result.what_if(_changes(what_if, reading)) if what_if else None
+    changed = result.what_if(_changes(result, what_if, reading)) if what_if else None
     effects = [result.effect(name) for name in inputs.listed(effect, result.columns)]
     names = [
         ", ".join(f"{column} {label}" for column, label in row.items())
@@ -122,15 +122,17 @@ def _find(labels: "pd.DataFrame", patient: str) -> list[int]:
     return found
 
 
-def _changes(texts: tuple[str, ...], reading: ReadingOptions) -> dict[str, object]:
+def _changes(result: "Explanation", texts: tuple[str, ...], reading: ReadingOptions) -> dict[str, object]:
     """Each value is read as a cell of a table would be."""
     import pandas as pd
 
     from cohorta.cli.model_names import pairs
+    from cohorta.cli.saved_model import date_order
     from cohorta.table.values import interpret
 
     given = pd.DataFrame([pairs(texts, "--what-if")], dtype="str")
-    return {name: cells.iloc[0] for name, cells in interpret(given, dayfirst=reading.dayfirst).items()}
+    orders = {name: date_order(result.model, name) if reading.dayfirst is None else reading.dayfirst for name in given}
+    return {name: interpret(given, [name], dayfirst=order)[name].iloc[0] for name, order in orders.items()}
 
 
 def _write_pages(result: "Explanation", folder: Path, names: list[str], times: object, level: float) -> None:

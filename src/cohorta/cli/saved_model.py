@@ -1,17 +1,24 @@
 """What the commands that take a saved model share."""
 
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 import cohorta
 from cohorta.arrays import Floats
-from cohorta.cli.inputs import typed
+from cohorta.cli.inputs import read_outcome, typed
 from cohorta.cli.options import OutcomeOptions, ReadingOptions
 from cohorta.errors import InputError
 from cohorta.survival.base import SurvivalModel
-from cohorta.table.frames import find_columns
+from cohorta.survival.other_table import has_training_event_column
+from cohorta.table.frames import find_column, find_columns, loose_name
 from cohorta.table.read import Cells
+from cohorta.table.values import label_key
+
+# For a model that holds no censored labels: the codings that its one cause gives away.
+_CENSORED_BESIDE = {frozenset("0"): ("1",), frozenset("2"): ("1",)}
 
 
 def load(path: Path) -> SurvivalModel:
@@ -25,14 +32,48 @@ def patients(
 ) -> pd.DataFrame:
     """The columns that the model needs, and any `more`."""
     needed = find_columns(cells.text, model.required_columns_) + (more or [])
-    return typed(cells, list(dict.fromkeys(needed)), reading)
+    parts = {name: _column(model, cells, name, reading) for name in needed if date_order(model, name) is not None}
+    table = typed(cells, [name for name in dict.fromkeys(needed) if name not in parts], reading)
+    for name, column in parts.items():
+        table[name] = column
+    return table
 
 
-def outcome_options(model: SurvivalModel, censored: tuple[str, ...] = ()) -> OutcomeOptions:
-    """The outcome's columns under the names that they had in training."""
-    names = model.outcome_columns_
-    others = {role: names.get(role) for role in ("event", "entry", "upper", "start")}
-    return OutcomeOptions(time=names.get("time", "time"), censored=censored, causes=(), **others)
+def date_order(model: SurvivalModel, name: str) -> bool | None:
+    """Whether the day came first in this column in training, if it held dates as text."""
+    dates = (column for column in model.schema_.columns if column.kind == "date")
+    return next((column.dayfirst for column in dates if loose_name(column.name) == loose_name(name)), None)
+
+
+def _column(model: SurvivalModel, cells: Cells, name: str, reading: ReadingOptions) -> pd.Series:
+    """Dates are in the training table's order, unless the file or the options show another."""
+    try:
+        return typed(cells, [name], reading)[name]
+    except InputError:
+        return typed(cells, [name], replace(reading, dayfirst=date_order(model, name)))[name]
+
+
+def outcome(model: SurvivalModel, cells: Cells, reading: ReadingOptions, **given: Any) -> pd.DataFrame:
+    """Read as in training, but for the `OutcomeOptions` that are `given`. Naming the time names the columns anew."""
+    names = {"time": "time", **model.outcome_columns_}
+    if given.get("time"):
+        names = {} if given.get("upper") or "event" not in names else {"event": names["event"]}
+    chosen: dict[str, Any] = {**names, **{role: value for role, value in given.items() if value}}
+    named = OutcomeOptions(**chosen)
+    if named.event and not named.censored:
+        named = replace(named, censored=_censored(model, cells.text[find_column(cells.text, named.event)]))
+    return read_outcome(cells, named, reading)
+
+
+def _censored(model: SurvivalModel, events: pd.Series) -> tuple[str, ...]:
+    """The training table's labels for no event, if this column is coded as that was."""
+    found, causes = ({label_key(label) for label in own} for own in (events.unique(), model.causes_))
+    censored = _CENSORED_BESIDE.get(frozenset(causes)) if model.censored_ is None else model.censored_
+    if censored is None or not found <= causes | {label_key(label) for label in censored}:
+        return ()
+    if found <= {"0", "1", "no", "yes"} and not has_training_event_column(model, str(events.name)):
+        return ()  # 'alive' and 'dead' have the same values, and opposite meanings.
+    return tuple(label for label in censored if label_key(label) in found) or ("none",)
 
 
 def refuse_late(model: SurvivalModel, times: Floats, remedy: str = "") -> None:

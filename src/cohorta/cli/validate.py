@@ -1,10 +1,13 @@
 """`cohorta validate`."""
 
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
 
 from cohorta.cli.console import say, say_table
-from cohorta.cli.options import ANY_FILE, Names, OutcomeOptions, ReadingOptions
+from cohorta.cli.options import ANY_FILE, OUTCOME, Names, OutcomeOptions, ReadingOptions
 from cohorta.errors import InputError, counted
 from cohorta.files import check_outputs
 
@@ -14,12 +17,19 @@ if TYPE_CHECKING:
 _UPDATES = {"recalibrate": "Recalibrated", "fine-tune": "FineTuned"}
 
 
+@Parameter(name="*", group=OUTCOME)
+@dataclass(frozen=True, kw_only=True)
+class ChangedOutcome(OutcomeOptions):
+    time: Annotated[str, Parameter(alias="--end")] = ""
+    "The column with the time, if it is not named as in training. With --start, a date."
+
+
 def validate(
     model: Path,
     file: Path,
     /,
     *,
-    outcome: OutcomeOptions | None = None,
+    outcome: ChangedOutcome | None = None,
     times: Names = (),
     by: Names = (),
     out: Path | None = None,
@@ -31,7 +41,7 @@ def validate(
 ) -> None:
     """Check a saved model on other patients, and adapt it to them.
 
-    The outcome's columns have the names that they had in training, unless --time and --event say otherwise.
+    The outcome has the columns and labels that it had in training, unless the options say otherwise.
 
     Args:
         model: A file that `cohorta fit` saved.
@@ -53,18 +63,21 @@ def validate(
     from cohorta.cli import inputs, saved_model
     from cohorta.cli.predictions import identifier_columns
     from cohorta.errors import quiet
+    from cohorta.survival.other_table import columns_present
     from cohorta.table.write import write_table
 
     fitted, cells = saved_model.load(model), inputs.open_file(file, reading)
-    y = inputs.read_outcome(cells, outcome or saved_model.outcome_options(fitted), reading)
+    y = saved_model.outcome(fitted, cells, reading, **asdict(outcome or ChangedOutcome()))
     groups = inputs.named_columns(cells, by)
-    X = saved_model.patients(fitted, cells, reading, groups + identifier_columns(fitted, cells))
+    reserved = columns_present(cells.text, fitted.schema_.names("reserved"))
+    X = saved_model.patients(fitted, cells, reading, groups + reserved + identifier_columns(fitted, cells))
     updater = None if update is None else getattr(co, _UPDATES[update.lower()])(fitted)
     if updater is not None and "random_state" in updater.get_params(deep=False):
         updater.set_params(random_state=seed)
     result = co.validate(fitted, X, y, inputs.listed(times) or None, by=X[groups], update=updater, random_state=seed)
 
-    say(f"{result.name} on {counted(len(y), 'row')}, with {counted(int((y['event'] > 0).sum()), 'event')}:")
+    scored = result.outcome
+    say(f"{result.name} on {counted(len(scored), 'row')}, with {counted(int(scored.event_counts.sum()), 'event')}:")
     _print(result)
     if result.updated is not None:
         say("After the update, by five-fold cross-validation:")

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from cohorta.arrays import Floats
+from cohorta.arrays import Bools, Floats
 from cohorta.errors import InputError, quiet, warn
 from cohorta.evaluation.censoring_model import find_censoring
 from cohorta.survival import bands
 from cohorta.survival.base import SurvivalModel
 from cohorta.survival.lower_bounds import Conformal, cuts_of
-from cohorta.survival.other_table import is_training_outcome, read_for
+from cohorta.survival.other_table import is_training_outcome, read_for, was_last_fitted_on
 from cohorta.survival.out_of_fold import fit_on_rows
 from cohorta.table.cohort import Cohort, deal_folds
 from cohorta.table.outcome import Outcome
@@ -32,14 +32,16 @@ def conformalize(model: SurvivalModel, X: Any, y: Any, *, groups: Any = None, ra
 
 def conformalize_cohort(model: SurvivalModel, cohort: Cohort, random_state: int | None) -> SurvivalModel:
     y = cohort.outcome
-    if len(y) < _FEWEST_ROWS:
-        raise InputError(f"Lower bounds need at least {_FEWEST_ROWS} rows, but the table has {len(y)}.")
+    if cohort.patient_count < _FEWEST_ROWS:
+        raise InputError(
+            f"Lower bounds need at least {_FEWEST_ROWS} patients, but the table has {cohort.patient_count}."
+        )
     if is_training_outcome(model, y):
-        warn(f"This is the model's training table, so the lower bounds come from {_FOLDS} more fits, on parts of it.")
         fold = deal_folds(y.event, cohort.patients, _FOLDS, np.random.default_rng(random_state))
         scores: Floats = np.empty((len(y), 1 + len(y.causes)))
         for held in (fold == index for index in np.unique(fold)):
-            scores[held] = _scores(fit_on_rows(model, cohort, ~held), cohort[held])
+            scores[held] = _scores(_refitted(model, cohort, ~held), cohort[held])
+        warn(f"This is the model's training table, so the lower bounds come from {_FOLDS} more fits, on parts of it.")
     else:
         scores = _scores(model, cohort)
     # An interval's event counts as coming at its start, which can only lower the bounds.
@@ -48,9 +50,24 @@ def conformalize_cohort(model: SurvivalModel, cohort: Cohort, random_state: int 
     horizon = censoring.last_time_above(_LEAST_FOLLOWED)
     counted = (y.event > 0) & (since_entry.time < horizon) & (y.time < model.follow_up_[1])
     weights = 1 / np.maximum(censoring.at(since_entry.time, before=True), _LEAST_FOLLOWED)
+    rows_counted = len(y)
+    if cohort.rows_are_dependent:  # A patient's rows together count as one.
+        weights, rows_counted = weights / np.bincount(cohort.patients)[cohort.patients], cohort.patient_count
     cases = [counted, *(counted & (y.event == cause) for cause in range(1, len(y.causes) + 1))]
-    cuts = [cuts_of(scores[rows, state], weights[rows], len(y)) for state, rows in enumerate(cases)]
-    return model._with(conformal_=Conformal(len(y), horizon, np.array(cuts)))
+    cuts = [cuts_of(scores[rows, state], weights[rows], rows_counted) for state, rows in enumerate(cases)]
+    return model._with(conformal_=Conformal(rows_counted, horizon, np.array(cuts)))
+
+
+def _refitted(model: SurvivalModel, cohort: Cohort, rows: Bools) -> SurvivalModel:
+    """With every stage that saw this cohort fitted again on `rows`."""
+    if not was_last_fitted_on(model, cohort.outcome):
+        raise InputError(
+            "These patients trained the model before it was updated, so bounds set on them would be too high. "
+            "Give the table of the update, or other patients."
+        )
+    if (earlier := model._updated_from()) is not None and is_training_outcome(earlier, cohort.outcome):
+        model = model._with(model=_refitted(earlier, cohort, rows))
+    return fit_on_rows(model, cohort, rows)
 
 
 def _scores(model: SurvivalModel, cohort: Cohort) -> Floats:

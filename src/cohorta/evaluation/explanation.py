@@ -1,6 +1,6 @@
 """Why a model gives the risks that it does, by the table's own columns."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -17,10 +17,15 @@ from cohorta.metrics.censoring import Censoring
 from cohorta.stats.samples import sample_of
 from cohorta.stats.shapley import Game
 from cohorta.survival.base import SurvivalModel
+from cohorta.survival.intervals import summaries_of
 from cohorta.survival.other_table import matched_outcome, require_model
+from cohorta.survival.profile import unknown_labels
+from cohorta.table.design import as_list
 from cohorta.table.frames import find_column, find_columns, require_same_order
 from cohorta.table.outcome import Outcome, cause_number
+from cohorta.table.schema import OTHER, Column
 from cohorta.table.times import as_times
+from cohorta.table.values import label_key
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -35,6 +40,8 @@ _MOST_BACKGROUND, _LEAST_BACKGROUND = 100, 10
 # A summary of the cohort samples as many of its patients as this many predictions allow, within these bounds.
 _BUDGET, _FEWEST_SAMPLED, _MOST_SAMPLED = 400_000, 24, 500
 _EFFECT_POINTS = 20
+_DEALINGS = 32
+_SAME_ANSWER = {"yes": "1", "no": "0", "1": "yes", "0": "no"}
 _RULES = {"orders": settings.whole(1, 10**6), "random_state": settings.SEED}
 
 
@@ -68,26 +75,51 @@ def explain(
         raise InputError(f"The table has {len(table):,} rows, but the outcome has {len(outcome):,}.")
     require_same_order(X, y)
     seed = int(np.random.default_rng(random_state).integers(2**63))
-    reference, source = _background(model, cells, background)
-    return Explanation(
-        model, table, cells, reference, source, time, cause_number(model.causes_, cause), outcome, orders, seed
-    )
+    number = cause_number(model.causes_, cause)
+    reference, source = _background(model, cells, background, time, number)
+    return Explanation(model, table, cells, reference, source, time, number, outcome, orders, seed)
 
 
-def _background(model: SurvivalModel, cells: Floats, given: Any) -> tuple[Floats, str]:
+def _background(model: SurvivalModel, cells: Floats, given: Any, time: float, cause: int) -> tuple[Floats, str]:
     columns = model.schema_.used
     if given is not None:
         table = model._table(given)
         return model._cells(table.iloc[sample_of(len(table), _MOST_BACKGROUND)]), "the background table"
     if model.profile_ is not None and set(model._cell_names()) == {column.name for column in columns}:
-        with quiet():
-            return model._cells(table_of(columns, model.profile_.stand_ins())), "the training cohort"
+        return _stand_ins(model, time, cause), "stand-ins for the training cohort"
     if len(cells) < _LEAST_BACKGROUND:
         raise InputError(
             f"This model cannot stand in for its training cohort, as it has strata or holds no summary of it, and "
             f"the table has under {_LEAST_BACKGROUND} rows to compare. Give a table of patients as `background=`."
         )
     return cells[sample_of(len(cells), _MOST_BACKGROUND)], "this table"
+
+
+def _stand_ins(model: SurvivalModel, time: float, cause: int) -> Floats:
+    """One extreme row in 40 can double their mean risk, so of several dealings this is the nearest to the cohort's."""
+    while (earlier := model._updated_from()) is not None:
+        model = earlier
+    profile, experience = summaries_of(model)
+    rows = np.vstack([profile.stand_ins(dealing) for dealing in range(_DEALINGS)])
+    with quiet():
+        cells = model._cells(table_of(model.schema_.used, rows))
+    risks = model._states_of(model._from_cells(cells), np.array([[time]]), which=cause).reshape(_DEALINGS, -1)
+    gaps = np.abs(risks.mean(axis=1) - experience.incidence_at(np.array([time]))[cause - 1])
+    return np.split(cells, _DEALINGS)[int(np.argmin(gaps))]
+
+
+def _known_labels(column: Column, given: pd.Series) -> pd.Series:
+    """Yes and no stand for true and false, and the reverse. Any other label must be one of the levels."""
+    if (unknown := unknown_labels(column, given)).any():
+        answers = given.astype(object).map(lambda label: _SAME_ANSWER.get(label_key(label), label))
+        binary = len(column.levels) <= 2
+        if (wrong := unknown & unknown_labels(column, answers) if binary else unknown).any():
+            rare = f" For a rare label, say {OTHER!r}." * bool(column.pooled)
+            raise InputError(
+                f"Column {column.name!r} has no level {quoted(given[wrong][:1])}. It has {quoted(column.levels)}.{rare}"
+            )
+        return pd.Series(np.where(unknown, answers, given), given.index)
+    return given
 
 
 @dataclass(frozen=True, repr=False)
@@ -141,6 +173,7 @@ class Explanation:
 
     def drivers(self, row: int, most: int = 8) -> pd.Series:
         """One patient's largest Shapley values, named as in 'age = 71', and then the sum of the others."""
+        settings.check_settings({"row": row}, {"row": settings.whole(-len(self.table), len(self.table) - 1)})
         patient = self.of_rows([row])
         values = patient.values.iloc[0].sort_values(key=lambda values: -values.abs(), kind="stable")
         named = {}
@@ -210,13 +243,13 @@ class Explanation:
         if not isinstance(changes, Mapping) or not changes:
             raise InputError("Give the changes as a dict from columns to values, such as {'treated': True}.")
         names = find_columns(self.model.required_columns_, changes, "The model has")
+        for name, value in changes.items():
+            if pd.api.types.is_list_like(value) and len(value) != len(self.table):
+                raise InputError(f"Give {name!r} one value, or one for each of the {len(self.table):,} rows.")
         changed = self.table.assign(**dict(zip(find_columns(self.table, names), changes.values(), strict=True)))
         for column in (column for column in self.model.schema_.used if column.name in names and column.levels):
-            given = changed[find_column(changed, column.name)]
-            if (unknown := np.isnan(column.read(given, report=False)) & given.notna()).any():
-                raise InputError(
-                    f"Column {column.name!r} has no level {quoted(given[unknown][:1])}. It has {quoted(column.levels)}."
-                )
+            name = find_column(changed, column.name)
+            changed[name] = _known_labels(column, changed[name]).array
         result = pd.DataFrame({"risk": self.risk, "risk_if": self._risk(self.model._cells(changed))})
         result["difference"] = result["risk_if"] - result["risk"]
         if self.model.profile_ is not None:
@@ -228,11 +261,11 @@ class Explanation:
 
         return draw_importance(self.importance, None if self.outcome is None else self.sage)
 
-    def plot_effects(self, columns: list[str] | None = None) -> "Figure":
+    def plot_effects(self, columns: Sequence[str] | str | None = None) -> "Figure":
         """The `effect` of some columns; by default, of the six most important."""
         from cohorta.report.explanation_plots import draw_effects
 
-        return draw_effects([self.effect(name) for name in columns or self.importance.index[:6]], self.subject)
+        return draw_effects([self.effect(name) for name in as_list(columns) or self.importance.index[:6]], self.subject)
 
     def save(self, path: PathLike) -> None:
         """Write a self-contained HTML page on the model as a whole."""

@@ -1,5 +1,6 @@
 """Pages on why a model predicts as it does: for the cohort, and for one patient."""
 
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,6 @@ from cohorta.files import PathLike
 from cohorta.report.explanation_plots import draw_drivers, draw_patient
 from cohorta.report.page import Page
 from cohorta.survival.base import SurvivalModel
-from cohorta.survival.experience import at_times
 from cohorta.survival.intervals import summaries_of
 from cohorta.table.times import as_times
 
@@ -57,18 +57,22 @@ def write_patient_page(result: Explanation, row: int, path: PathLike, times: Any
         flag = model.flag_unusual(patient).iloc[0]
     risk, lower, upper, cohort = map(percent, at[:, result.cause - 1, np.searchsorted(times, result.time)])
 
-    page = Page(name)
+    page, whose = Page(name), "training" if model._updated_from() is None else "update's"
     page.box(
         f"{risk} {result.subject}",
-        [f"The {100 * level:g}% band runs from {lower} to {upper}. In the training cohort the risk was {cohort}."],
+        [f"The {100 * level:g}% band runs from {lower} to {upper}. In the {whose} cohort the risk was {cohort}."],
     )
     if flag["unusual"]:
         reason = f"Reason: {flag['reason']}. The risks and their band may be far off."
         page.box("This patient is unlike those that the model learned from", [reason], "caution")
     event, time_label = (model.outcome_columns_.get(role, role) for role in ("event", "time"))
     titles = [f"Risk of {event} = {cause}" for cause in model.causes_] if len(model.causes_) > 1 else ["Risk"]
-    panels = {title[:40]: list(own) for title, own in zip(titles, curves.swapaxes(0, 1), strict=True)}
-    page.figure(draw_patient(grid, panels, level, time_label), "The patient's risk over time, against the cohort's")
+    captions = (title.replace(event, event[:24], 1) for title in titles)
+    panels = [
+        (textwrap.fill(text, 30, max_lines=3), own) for text, own in zip(captions, curves.swapaxes(0, 1), strict=True)
+    ]
+    figure = draw_patient(grid, panels, level, time_label, f"{whose.capitalize()} cohort")
+    page.figure(figure, "The patient's risk over time, against the cohort's")
     rows = [
         [title, *("{} ({} to {}); cohort {}".format(*map(percent, figures)) for figures in own.T)]
         for title, own in zip(titles, at.swapaxes(0, 1), strict=True)
@@ -77,11 +81,14 @@ def write_patient_page(result: Explanation, row: int, path: PathLike, times: Any
     turned = list(zip(header, *rows, strict=True))
     page.table(*((header, rows) if len(titles) > 3 >= len(times) else (turned[0], turned[1:])))
 
-    page.heading(f"What moves the risk from {percent(result.baseline)}, the model's average, to {risk}", 3)
+    page.heading(
+        f"What moves the risk from {percent(result.baseline)}, the average for {result.compared_with}, to {risk}", 3
+    )
     page.figure(draw_drivers(result.drivers(row)), "Each column's share of the patient's risk")
+    source = f"{'from' if model._updated_from() is None else 'updated on'} {summaries_of(model)[1].patients:,} patients"
     page.text(
         f"{ASSOCIATION} The band is the doubt about the risk, not about what will happen. "
-        f"{type(model).__name__}, from {summaries_of(model)[1].patients:,} patients; cohorta {__version__}."
+        f"{type(model).__name__}, {source}; cohorta {__version__}."
     )
     page.save(path)
 
@@ -90,4 +97,4 @@ def _risks(model: SurvivalModel, patient: pd.DataFrame, times: Floats, level: fl
     """(4, causes, times): the patient's risk, its lower and upper edge, and the training cohort's."""
     experience = summaries_of(model)[1]
     own = model.predict_incidence(patient, times), *model.predict_incidence_interval(patient, times, level)
-    return np.concatenate([*own, at_times(experience.times, experience.risk[1:], times[None])])
+    return np.concatenate([*own, experience.incidence_at(times)[None]])

@@ -52,17 +52,21 @@ def impute(X: Any, y: Any = None, *, copies: int = 5, random_state: int | None =
         raise InputError(f"Imputation takes up to {_MOST_COLUMNS:,} columns, but the table has {len(columns):,}.")
     if skipped := [column.name for column in cohort.schema.columns if column.missing and not column.used]:
         warn(f"Not filled: {quoted(skipped)} (identifiers, free text or empty).")
+    lone = np.fmin.reduce(cohort.matrix, axis=0) == np.fmax.reduce(cohort.matrix, axis=0)
+    if ticks := [column.name for column, alone in zip(columns, lone & gaps.any(axis=0), strict=True) if alone]:
+        warn(f"Not filled: {quoted(ticks)} (one value and blanks, so a blank may mean no).")
     drawn, best = _draws(cohort, copies, rng) if gaps.any() else ([np.empty(0)] * copies, np.empty(0))
 
     def completed(values: Floats) -> pd.DataFrame:
         table, parts = raw.copy(), np.split(values, np.cumsum(gaps.sum(axis=0)))
-        for index in np.flatnonzero(gaps.any(axis=0)):
-            source = np.arange(len(raw))
+        for index in np.flatnonzero(gaps.any(axis=0) & ~lone):
+            source: Ints = np.arange(len(raw))
             source[gaps[:, index]] = _donors(cohort.matrix[:, index], parts[index], rng)
+            source = _one_for_each_patient(cohort, cohort.matrix[:, index], source)
             table[columns[index].name] = raw[columns[index].name].array.take(source)
         return table
 
-    filled = pd.DataFrame(gaps, raw.index, [column.name for column in columns])
+    filled = pd.DataFrame(gaps & ~lone, raw.index, [column.name for column in columns])
     return Imputation(
         list(map(completed, drawn)), completed(best), filled.reindex(columns=raw.columns, fill_value=False)
     )
@@ -93,6 +97,15 @@ def _draws(cohort: Cohort, copies: int, rng: np.random.Generator) -> tuple[list[
         total += copy
         kept += [cells(copy)] if index % (count // copies) == 0 else []
     return kept[:copies], cells(total / count)
+
+
+def _one_for_each_patient(cohort: Cohort, cells: Floats, source: Ints) -> Ints:
+    """If no patient's known `cells` differ, a gap takes the patient's own value, or one draw for all their rows."""
+    if cohort.patient_count == len(cohort) or pd.Series(cells).groupby(cohort.patients).nunique().max() > 1:
+        return source
+    order = np.argsort(np.isnan(cells), kind="stable")
+    first = order[np.unique(cohort.patients[order], return_index=True)[1]]
+    return np.where(np.isnan(cells), source[first[cohort.patients]], source)
 
 
 def _donors(cells: Floats, wanted: Floats, rng: np.random.Generator) -> Ints:

@@ -25,13 +25,14 @@ from cohorta.survival.experience import at_midpoints
 from cohorta.survival.out_of_fold import fit_on_rows
 from cohorta.survival.savae import SAVAE
 from cohorta.table.cohort import Cohort, deal_folds
-from cohorta.table.identifiers import named_as_identifier
+from cohorta.table.identifiers import words
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _COUNTS = range(2, 7)
 _FEWEST_PATIENTS, _FEWEST_EVENTS = 40, 10
+_PLACES = {"site", "centre", "center", "hospital", "clinic", "institution", "inst", "practice", "country", "region"}
 _LEAST_SHARE = 0.04
 _MOST_CLUSTERED, _MOST_SCORED = 20_000, 2000
 _RULES = {"count": settings.whole(2, 10) | settings.one_of(None), "random_state": settings.SEED}
@@ -81,7 +82,7 @@ class Subgroups:
         from cohorta.report.cohort_map import draw_map
 
         rows = sample_of(len(self.labels), _MOST_SCORED)
-        return draw_map(self.map.to_numpy()[rows], self.labels.to_numpy()[rows], list(self.curves.parts))
+        return draw_map(self.map.to_numpy()[rows], self.labels.to_numpy()[rows], sorted(self.labels.unique()))
 
     def save(self, path: PathLike) -> None:
         """Write a self-contained HTML page."""
@@ -156,7 +157,7 @@ def _check(cohort: Cohort, model: Any) -> None:
         raise InputError(f"Subgroups need at least {_FEWEST_PATIENTS} patients and {_FEWEST_EVENTS} events.")
     if not cohort.schema.used:
         raise InputError("The table has no covariate to form subgroups from.")
-    by_site = cohort.grouped_by in cohort.schema.names("reserved") and not named_as_identifier(str(cohort.grouped_by))
+    by_site = cohort.grouped_by in cohort.schema.names("reserved") and _PLACES & set(words(str(cohort.grouped_by)))
     if cohort.rows_are_dependent and not by_site:
         raise InputError("Some patients have several rows, which the tests would count as independent. Keep one each.")
 

@@ -34,11 +34,12 @@ def findings(result: Subgroups) -> Iterator[str]:
 
 def group_rows(result: Subgroups) -> tuple[list[str], list[list[str]]]:
     rows = []
-    for label, part in result.curves.parts.items():
+    for label in sorted(result.labels.unique()):
+        events = result.curves.parts[label].event if label in result.curves.parts else np.empty(0)
         traits = result.distinctions.loc[[label]].droplevel(0) if len(result.distinctions) else result.distinctions
         notable = traits[traits["difference"].abs() >= _NOTABLE_DIFFERENCE][:3]
         words = ", ".join(f"{name}: {own.inside} vs {own.outside}" for name, own in notable.iterrows())
-        counts = (result.labels == label).sum(), len(part), np.count_nonzero(part.event)
+        counts = (result.labels == label).sum(), len(events), np.count_nonzero(events)
         rows.append([label, *(f"{count:,}" for count in counts), words or "nothing marked"])
     return ["Subgroup", "Rows", "Held out", "Their events", "Against the others"], rows
 

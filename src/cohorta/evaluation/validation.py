@@ -69,6 +69,7 @@ class Validation:
     grid: Floats
     predictions: Predictions
     level: float
+    from_entry: bool = False
     updated: "Validation | None" = None
 
     def __repr__(self) -> str:
@@ -107,20 +108,37 @@ def validate(
     if not outcome.event.any():
         raise InputError(f"No event falls within the model's follow-up, {start:g} to {end:g}. Is the unit the same?")
     censoring, drivers = find_censoring(cohort, outcome)
-    horizon = censoring.last_time_above(_LEAST_FOLLOWED)
-    times = _chosen_times(times, outcome, horizon, end)
+    times = _chosen_times(times, outcome, censoring.last_time_above(_LEAST_FOLLOWED), end)
+    entry, everyone = np.zeros(len(whole)) if whole.entry is None else whole.entry, cohort
+    if not (within := entry + times.max() <= end).all():
+        if not outcome.event[within].any():
+            raise InputError(
+                f"For every row with an event, {times.max():g} after entry is past the model's follow-up, which ends "
+                f"at {end:g}. With delayed entry, times count from each row's entry. Choose shorter ones."
+            )
+        cohort, outcome = cohort[within], outcome[within]
+        groups = {name: rows[within] for name, rows in groups.items() if rows[within].any()}
+        censoring, drivers = find_censoring(cohort, outcome)
     censoring.require_usable(times.max())
-    grid = np.linspace(0, max(horizon, times.max()), _STEPS + 1)[1:]
+    horizon = min(censoring.last_time_above(_LEAST_FOLLOWED), end - entry[within].max())
+    grid, delayed = np.linspace(0, max(horizon, times.max()), _STEPS + 1)[1:], whole.entry is not None
 
     def scored(name: str, predictions: Predictions, cautions: list[str], updated: Validation | None) -> Validation:
         tables = _tables(outcome, censoring, predictions, times, groups, level)
-        return Validation(*tables, cautions, name, outcome, censoring, times, grid, predictions, level, updated)
+        return Validation(
+            *tables, cautions, name, outcome, censoring, times, grid, predictions, level, delayed, updated
+        )
 
     updated = None
     if update is not None:
         predictions = _cross_validated(update, cohort, outcome, times, grid, random_state)
         updated = scored(type(update).__name__, predictions, [], None)
-    cautions = list(_cautions(model, cohort, drivers))
+    cautions = list(_cautions(model, everyone, drivers))
+    if late := len(everyone) - len(cohort):
+        cautions.append(
+            f"Left out {counted(late, 'row')} of {len(everyone):,}, for which {times.max():g} after entry is past the "
+            f"model's follow-up, which ends at {end:g}. Shorter times keep more."
+        )
     return scored(type(model).__name__, _predict(model, cohort, outcome.time, times, grid), cautions, updated)
 
 

@@ -37,27 +37,30 @@ def score_rows(scores: pd.DataFrame, metrics: tuple[str, ...]) -> tuple[list[str
 
 
 def findings(result: Validation) -> Iterator[str]:
-    """A sentence for each cause, at the last of the times."""
-    y, time = result.outcome, result.times[-1]
+    """For each cause, a sentence at the last of the times, and at any earlier one that shows a fault."""
+    y = result.outcome
     for cause in y.causes:
-        row = result.scores.xs(EVERYONE).xs(cause).iloc[-1]
-        start = f"{cause_title(y, cause)}, by" if len(y.causes) > 1 else "By"
-        start += f" {y.columns.get('time', 'time')} = {time:.6g}:"
-        if np.isnan(row["c"]):
-            yield f"{start} too few events to judge."
-            continue
-        faults = [
-            fault
-            for fault, found in {
-                "too low": row["observed_over_expected_lower"] > 1,
-                "too high": row["observed_over_expected_upper"] < 1,
-                "too spread out": row["slope_upper"] < 1,
-                "too timid": row["slope_lower"] > 1,
-            }.items()
-            if found
-        ]
-        verdict = f"The risks are {' and '.join(faults)}." if faults else "No clear fault in their level or spread."
-        yield f"{start} predicted {row['predicted']:.1%}, observed {row['observed']:.1%}, C {row['c']:.2f}. {verdict}"
+        for time, row in result.scores.xs(EVERYONE).xs(cause).iterrows():
+            if not (faults := _faults(row)) and time != result.times[-1]:
+                continue
+            start = f"{cause_title(y, cause)}, by" if len(y.causes) > 1 else "By"
+            when = f"{time:.6g} after entry" if result.from_entry else f"{y.columns.get('time', 'time')} = {time:.6g}"
+            if np.isnan(row["c"]):
+                yield f"{start} {when}: too few events to judge."
+                continue
+            verdict = f"The risks are {' and '.join(faults)}." if faults else "No clear fault in their level or spread."
+            figures = f"predicted {row['predicted']:.1%}, observed {row['observed']:.1%}, C {row['c']:.2f}"
+            yield f"{start} {when}: {figures}. {verdict}"
+
+
+def _faults(row: pd.Series) -> list[str]:
+    found = {
+        "too low": row["observed_over_expected_lower"] > 1,
+        "too high": row["observed_over_expected_upper"] < 1,
+        "too spread out": row["slope_upper"] < 1,
+        "too timid": row["slope_lower"] > 1,
+    }
+    return [fault for fault in found if found[fault]]
 
 
 def write_page(result: Validation, path: PathLike) -> None:
@@ -111,7 +114,7 @@ def _at_times(page: Page, result: Validation) -> None:
         page.table(*score_rows(scores, ("observed_over_expected", "slope")))
         page.table(*score_rows(scores, ("c", "auc", "brier")))
         panels = {
-            f"By {time:.6g}": calibration_groups(
+            f"By {time:.6g}{' after entry' * result.from_entry}": calibration_groups(
                 y, risk, time, cause=cause, censoring=result.censoring, level=result.level
             )
             for time, risk in zip(result.times, result.predictions.risk[:, cause - 1].T, strict=True)
@@ -127,7 +130,8 @@ def _whole(page: Page, result: Validation) -> None:
         observed = np.sum(weights * cases, axis=0) / np.maximum(weights.sum(axis=0), 1e-300)
         curves = pd.DataFrame({"Observed": observed, "Predicted": predicted.curve[:, cause - 1].mean(axis=0)}, grid)
         test = distribution_calibration(predicted.hazard[:, cause - 1], y.event == cause)
-        figure = draw_whole_calibration(curves, test.bins, test.p, y.columns.get("time", "time"))
+        label = "Time after entry" if result.from_entry else y.columns.get("time", "time")
+        figure = draw_whole_calibration(curves, test.bins, test.p, label)
         page.figure(figure, "Observed and predicted risk over time, and observed and expected events")
 
 

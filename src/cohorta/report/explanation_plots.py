@@ -1,6 +1,6 @@
 """Importance, effect curves, and one patient's curve and drivers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -50,17 +50,19 @@ def draw_effects(effects: Sequence[pd.DataFrame], subject: str) -> Figure:
     return figure
 
 
-def draw_patient(times: Floats, panels: Mapping[str, Sequence[Floats]], level: float, time_label: str) -> Figure:
+def draw_patient(
+    times: Floats, panels: Sequence[tuple[str, Floats]], level: float, time_label: str, cohort_label: str
+) -> Figure:
     """A panel for each titled set of the patient's risk, its lower and upper edge, and the cohort's risk."""
     columns = min(len(panels), 3)
     rows = -(-len(panels) // columns)
     with new_figure(8.5, 0.4 + (2.5 if rows == 1 else 1.7) * rows) as figure:
-        top = min(1.0, 1.08 * max([1e-3, *(float(np.max(curves)) for curves in panels.values())]))
-        for index, (title, (risk, lower, upper, cohort)) in enumerate(panels.items(), start=1):
+        top = min(1.0, 1.08 * max([1e-3, *(float(np.max(curves)) for _, curves in panels)]))
+        for index, (title, (risk, lower, upper, cohort)) in enumerate(panels, start=1):
             axes = figure.add_subplot(rows, columns, index, xlim=(times[0], times[-1]), ylim=(0, top))
             axes.plot(times, risk, linewidth=2, label="This patient")
             axes.fill_between(times, lower, upper, alpha=0.2, linewidth=0, label=f"{100 * level:g}% band")
-            axes.plot(times, cohort, "--", color="0.3", linewidth=1.3, label="Training cohort")
+            axes.plot(times, cohort, "--", color="0.3", linewidth=1.3, label=cohort_label)
             axes.set(title=title, xlabel=time_label)
             axes.yaxis.set_major_formatter(PercentFormatter(1))
             axes.grid(axis="y", color="0.92")

@@ -35,12 +35,14 @@ class SurvivalModel(Estimator, ABC):
     Attributes:
         schema_: how each column was read.
         causes_: the label of each cause, in order.
+        censored_: the labels that meant no event, if the outcome had labels.
         follow_up_: the earliest entry and the latest time in training. Every curve starts from the first,
             since the data say nothing of earlier times.
     """
 
     schema_: Schema
     causes_: list[str]
+    censored_: tuple[str, ...] | None = None
     outcome_columns_: dict[str, str]
     follow_up_: tuple[float, float]
     risk_times_: Floats
@@ -110,7 +112,8 @@ class SurvivalModel(Estimator, ABC):
         """
         cohort = Cohort.read(X, y, groups, self.reserved_columns)
         cohort.report()
-        return self.fit_cohort(cohort)
+        self.fit_cohort(cohort).censored_ = censored_labels(y)
+        return self
 
     def fit_cohort(self, cohort: Cohort, fit: Callable[[Self], None] | None = None) -> Self:
         """`fit`, for a table that has been read already. A federation gives its own way to `fit` the model."""
@@ -122,7 +125,7 @@ class SurvivalModel(Estimator, ABC):
         draft = copy.copy(self)  # A fit that fails leaves this model as it was.
         draft.schema_, draft.causes_, draft.outcome_columns_ = (cohort.schema, list(outcome.causes), outcome.columns)
         draft.follow_up_ = (0.0 if outcome.entry is None else float(outcome.entry.min()), float(outcome.end.max()))
-        draft.risk_times_ = risk_times(outcome)
+        draft.risk_times_, draft.censored_ = risk_times(outcome), None
         draft.profile_ = draft.experience_ = draft.misfit_ = draft.conformal_ = None
         draft.band_variance_factor_ = 1.0
         draft._fit(cohort) if fit is None else fit(draft)
@@ -134,12 +137,22 @@ class SurvivalModel(Estimator, ABC):
     def summarise(self, cohort: Cohort) -> None:
         """Keep what bands, flags and explanations need to know of the training cohort. `fit` ends with this."""
         self.profile_ = self._profile(cohort)
-        self.experience_ = Experience.of(cohort.outcome, cohort.patient_count)
+        self.experience_ = self._experience(cohort)
         if self.profile_ is not None and not self._has_errors():
             self.misfit_ = intervals.misfit_of(self, cohort, self.profile_)
 
     def _profile(self, cohort: Cohort) -> Profile | None:
         return Profile.of(cohort)
+
+    def _experience(self, cohort: Cohort) -> Experience:
+        return Experience.of(cohort.outcome, cohort.patient_count)
+
+    def _followed(self, features: Floats, times: Floats) -> Floats:
+        """(patients, times): how many training patients were at risk beside each."""
+        return intervals.summaries_of(self)[1].followed(times, np.zeros(len(features), int))
+
+    def _updated_from(self) -> "SurvivalModel | None":
+        return None
 
     def _has_errors(self) -> bool:
         """Whether `_moved` gives the model's error in full."""
@@ -334,6 +347,12 @@ class SurvivalModel(Estimator, ABC):
             return np.clip(self._curves(features[rows], own_rows(grid, rows), known)[:, which], 0, 1)
 
         return self._in_blocks(features, grid.shape[1], states)
+
+
+def censored_labels(y: Any) -> tuple[str, ...] | None:
+    """The labels that meant no event, if `cohorta.outcome` made `y`."""
+    labels = getattr(y, "attrs", {}).get("censored")
+    return None if labels is None else tuple(labels)
 
 
 def risk_times(y: Outcome) -> Floats:

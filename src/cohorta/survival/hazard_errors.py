@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cohorta import store
-from cohorta.arrays import Floats, Ints
+from cohorta.arrays import Bools, Floats, Ints
 from cohorta.stats.partial_likelihood import PartialLikelihood, add_up
 from cohorta.survival.bands import STEP
 from cohorta.survival.hazards import Baseline
+from cohorta.table.exposure import FEWEST_TOGETHER, uncoupled
 
 _MOST_DIRECTIONS = 128
 # On standardised terms this is as good as unbounded, and it keeps a separated fit's arithmetic finite.
@@ -40,13 +41,13 @@ class HazardErrors:
 
     @classmethod
     def of(cls, partial: PartialLikelihood, terms: Floats, covariance: Floats) -> "HazardErrors":
-        sets, root, jump = partial.sets, directions(covariance), partial.baseline
+        sets, root, jump = partial.sets, directions(uncoupled(covariance, terms)), partial.baseline
         place, count = _places(sets.stratum)
         runs = np.clip(count // _SHORTEST_RUN, 1, _MOST_RUNS)
         run = np.unique(sets.stratum * _MOST_RUNS + place * runs // count, return_inverse=True)[1]
         weight = (jump / np.bincount(run, jump)[run] / sets.ties)[sets.slot]
         means = add_up(partial.means(terms), run[sets.slot], run.max() + 1, weight)
-        means[np.bincount(sets.stratum_of_row)[sets.stratum[np.unique(run, return_index=True)[1]]] < _SHORTEST_RUN] = 0
+        means[np.bincount(run, _crowded(partial)) == 0] = 0
         counts_rows = (sets.weights % 1 == 0).all()
         events = sets.per_slot(sets.weights[sets.events]) if counts_rows else sets.ties
         return cls(root, events.astype(np.float32), run.astype(np.int32), means @ root)
@@ -63,6 +64,14 @@ class HazardErrors:
                 own = (part == index) & (baseline.stratum == stratum)
                 jump[own] += STEP * np.diff(np.sqrt(np.cumsum(jump[own] ** 2 / self.events[own])), prepend=0)
             yield coef, replace(baseline, jump=jump)
+
+
+def _crowded(partial: PartialLikelihood) -> Bools:
+    """For each jump, whether its risk set has several rows, and none that outweighs all the others."""
+    sets = partial.sets
+    risk = sets.weights * np.exp(partial.log_risk - partial.log_risk.max())
+    rows, total, squares = sets.over_rows(np.column_stack([sets.weights > 0, risk, risk**2]), np.ones((len(risk), 1))).T
+    return (rows >= FEWEST_TOGETHER) & (total**2 > 2 * squares)
 
 
 def _places(stratum: Ints) -> tuple[Ints, Ints]:

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 _MOST_ROWS_EXAMINED = 5000
 # With more columns than the events can support, a model shrinks its effects and does not fit them all.
 _MOST_LEVERAGE = 0.2
+# With fewer patients at risk than this, the events seen say little of those that might have been.
+_FEW_FOLLOWED = 10
 
 
 def summaries_of(model: "SurvivalModel") -> tuple[Profile, Experience]:
@@ -49,27 +51,51 @@ def misfit_of(model: "SurvivalModel", cohort: Cohort, profile: Profile) -> Misfi
 
 def risk_bands(model: "SurvivalModel", table: pd.DataFrame, times: Any, level: float, given: Any) -> Floats:
     """(2, patients, 1 + causes, times): the lower and upper risk of any event, then of each cause."""
-    (profile, experience), reach, features = summaries_of(model), normal_quantile(level), model._features(table)
+    profile, reach, features = summaries_of(model)[0], normal_quantile(level), model._features(table)
     grid, start = model._time_grid(times, len(table)), model._given(given, len(table))
     moved = model._moved(8 if given is None else 32) if model._has_errors() else []
     distance = np.zeros(len(table)) if moved else profile.distance(model.schema_.read(table, report=False))
-    # Before the first event a model may give no risk at all, though a small one could have gone unseen.
-    unseen = 1 - ((1 - level) / 2) ** (1 / experience.patients)
+    extrapolates = bool(moved) and model._steps() is None  # A parametric band takes its form on trust.
 
-    def edges(rows: slice) -> Floats:
-        own, at, known = features[rows], own_rows(grid, rows), None if start is None else own_rows(start, rows)
+    def estimated(own: Floats, far: Floats, at: Floats, known: Floats | None) -> tuple[Floats, Floats]:
         risk = bands.risks_of(model._states_of(own, at, known))
         if moved:
             others = (bands.risks_of(other._states_of(own, at, known)) for other in moved)
-            lower, upper = bands.band(risk, reach * np.sqrt(bands.delta_variance(risk, others)), bands.log_scale)
-        else:
-            variance = np.tensordot(model._band_weights(), error_signs(model, own, distance[rows], at, known), 1)
-            lower, upper = bands.band(risk, reach * np.sqrt(variance * model.band_variance_factor_), bands.root_scale)
+            return risk, bands.band(risk, reach * np.sqrt(bands.delta_variance(risk, others)), bands.log_scale)
+        variance = np.tensordot(model._band_weights(), error_signs(model, own, far, at, known), 1)
+        return risk, bands.band(risk, reach * np.sqrt(variance * model.band_variance_factor_), bands.root_scale)
+
+    def edges(rows: slice) -> Floats:
+        own, at, known = features[rows], own_rows(grid, rows), None if start is None else own_rows(start, rows)
+        risk, (lower, upper) = estimated(own, distance[rows], at, known)
+        certain = risk[:, 0] >= 1 - 1e-12
+        if (ended := certain.any(axis=1)).any() and model._steps() is not None:
+            # A curve that has dropped to 0 has no slope to measure. The truth is no higher than it could be before.
+            since = None if known is None else np.broadcast_to(known, (len(own), 1))[ended]
+            before = estimated(own[ended], distance[rows][ended], _last_alive(model, own[ended], since), since)[1]
+            lower[ended, 0] = np.where(certain[ended], before[0, :, 0], lower[ended, 0])
+        # Where no event has come yet, or few are followed, a risk could have gone unseen among those at risk.
+        followed = model._followed(own, at)[:, None]
+        unseen = 1 - ((1 - level) / 2) ** (1 / np.maximum(followed, 1e-9))
         begun = (at > np.maximum(0 if known is None else known, model.follow_up_[0]))[:, None]
-        return np.array([lower, np.where(risk < 1e-12, np.maximum(unseen * begun, risk), upper)])
+        blind = (risk < 1e-12) | ((followed < _FEW_FOLLOWED) & (not extrapolates))
+        allowed = np.minimum(risk + (1 - risk[:, :1]) * unseen * begun, 1)
+        return np.array([lower, np.where(blind, np.maximum(allowed, np.where(risk < 1e-12, risk, upper)), upper)])
 
     blocks = row_blocks(len(table), 8 * grid.shape[1] * (1 + len(model.causes_)))
     return np.concatenate([edges(rows) for rows in blocks], axis=1)
+
+
+def _last_alive(model: "SurvivalModel", features: Floats, given: Floats | None) -> Floats:
+    """(patients, 1): the moment before each one's survival, a step curve, falls to 0."""
+    steps = model._steps()
+    assert steps is not None
+
+    def first_zero(rows: slice) -> Floats:
+        survival = model._curves(features[rows], steps[None], None if given is None else given[rows])[:, 0]
+        return steps[np.argmax(survival <= 2e-12, axis=1)]
+
+    return np.nextafter(model._in_blocks(features, len(steps), first_zero), 0)[:, None]
 
 
 def error_signs(

@@ -1,16 +1,30 @@
 """Reading a later table, with its outcome, as a fitted model read its own."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cohorta.errors import InputError, quoted
-from cohorta.survival.base import SurvivalModel, risk_times
+from cohorta.survival.base import SurvivalModel, censored_labels, risk_times
 from cohorta.table.cohort import Cohort
-from cohorta.table.frames import require_same_order
+from cohorta.table.frames import loose_name, require_same_order
 from cohorta.table.outcome import Outcome, as_outcome
 from cohorta.table.values import label_key
+
+_ANSWERS = ("0", "1", "no", "yes", "n", "y")
+
+
+def columns_present(table: pd.DataFrame, names: Iterable[str]) -> list[str]:
+    """Those of `names` that the table has, as it spells them."""
+    loose = {loose_name(name): name for name in table}
+    return [name if name in table else loose[loose_name(name)] for name in names if loose_name(name) in loose]
+
+
+def has_training_event_column(model: SurvivalModel, name: str | None) -> bool:
+    return name is not None and loose_name(name) == loose_name(model.outcome_columns_.get("event", ""))
 
 
 def require_model(model: Any) -> SurvivalModel:
@@ -33,6 +47,7 @@ def matched_outcome(model: SurvivalModel, y: Any) -> Outcome:
     outcome, known = as_outcome(y), [label_key(label) for label in model.causes_]
     keys = [label_key(label) for label in outcome.causes]
     if len(keys) == len(known) == 1:
+        _refuse_swapped(model, outcome, censored_labels(y) or ())
         codes = [1]
     elif set(keys) <= set(known):
         codes = [known.index(key) + 1 for key in keys]
@@ -46,8 +61,24 @@ def matched_outcome(model: SurvivalModel, y: Any) -> Outcome:
     return replace(outcome, event=np.array([0, *codes])[outcome.event], causes=tuple(model.causes_))
 
 
+def _refuse_swapped(model: SurvivalModel, y: Outcome, no_event: tuple[str, ...]) -> None:
+    """A lone cause may have another label here, but the same column must not be read the other way round."""
+    censored, trained = ({label_key(label) for label in own} for own in (no_event, model.censored_ or _ANSWERS))
+    swapped = label_key(model.causes_[0]) in censored and label_key(y.causes[0]) in trained
+    if swapped and has_training_event_column(model, name := y.columns.get("event")):
+        raise InputError(
+            f"In training, {model.causes_[0]} in column {name!r} meant the event, but here it is read as censored. "
+            f"Say `censored={y.causes[0]}` or, if this table is really coded the other way, rename the column."
+        )
+
+
 def is_training_outcome(model: SurvivalModel, y: Outcome) -> bool:
-    """Whether the model was fitted on these very patients. A part of them goes unnoticed."""
+    """Whether the model, or one that it updates, was fitted on these very patients. A part of them goes unnoticed."""
+    earlier = model._updated_from()
+    return was_last_fitted_on(model, y) or (earlier is not None and is_training_outcome(earlier, y))
+
+
+def was_last_fitted_on(model: SurvivalModel, y: Outcome) -> bool:
     return bool(y.event.any()) and np.allclose(risk_times(y), model.risk_times_, rtol=1e-9, atol=0)
 
 

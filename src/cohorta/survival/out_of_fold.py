@@ -9,6 +9,7 @@ from cohorta.arrays import Bools, Floats
 from cohorta.errors import InputError, quiet
 from cohorta.survival.base import SurvivalModel
 from cohorta.table.cohort import Cohort
+from cohorta.table.frames import find_columns
 from cohorta.table.outcome import Outcome
 
 GRID_STEPS = 50
@@ -39,10 +40,12 @@ class Scoring:
 
 def fit_on_rows(model: SurvivalModel, cohort: Cohort, rows: Bools) -> SurvivalModel:
     """A copy of `model`, fitted on those rows from their raw values, quietly and for prediction only."""
-    unused = set(cohort.schema.names("identifier", "free text", "outcome", "reserved")) - set(
-        model.reserved_columns(cohort.table)
-    )
-    table = cohort.table[rows].drop(columns=list(unused))
+    kept = {
+        *find_columns(cohort.table, [column.name for column in cohort.schema.used]),
+        *cohort.schema.names("constant", "empty"),
+        *model.reserved_columns(cohort.table),
+    }
+    table = cohort.table[rows].drop(columns=[name for name in cohort.table if name not in kept])
     with quiet():
         part = Cohort.read(table, cohort.outcome[rows], cohort.patients[rows], model.reserved_columns)
         return clone(model).fit_cohort(replace(part, inference=False))

@@ -24,6 +24,7 @@ from cohorta.survival.observations import event_intervals
 from cohorta.survival.regression import Estimate, Interactions, Missing, References, RegressionModel, Solver, Splines
 from cohorta.survival.smooth import SmoothModel
 from cohorta.table.cohort import Cohort
+from cohorta.table.exposure import uncoupled
 
 
 class AFT(RegressionModel, SmoothModel):
@@ -93,7 +94,10 @@ class AFT(RegressionModel, SmoothModel):
                 "null_log_likelihood": null.log_likelihood - shift,
             }
             variance = np.sum(jacobian @ covariance * jacobian, axis=1)
-            errors = partial(directions, covariance)
+
+            def errors() -> Floats:
+                return directions(uncoupled(covariance, terms, intercept=True))
+
             return Estimate(coef, variance, best.unbounded[:size], statistics, best.parameters, extra, errors)
 
         return solve

@@ -1,17 +1,18 @@
 """The training cohort's covariates in summary: enough to say how far a patient lies from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
 from cohorta import store
-from cohorta.arrays import Floats
+from cohorta.arrays import Bools, Floats
 from cohorta.stats.samples import sample_of
 from cohorta.table.cohort import Cohort
 from cohorta.table.encoding import Encoding, Inputs
-from cohorta.table.schema import Schema
+from cohorta.table.exposure import FEWEST_TOGETHER, safe_covariance
+from cohorta.table.schema import Column, Schema
 from cohorta.table.values import clean_text
 
 STAND_INS = 40
@@ -19,6 +20,8 @@ STAND_INS = 40
 _MOST_ROWS = 1000
 # With more inputs than this, they count as unrelated to each other.
 _MOST_RELATED = 300
+# With fewer values than this, a column's quantiles would be its very values, extremes included.
+_FEW_VALUES = 200
 _SHARES = np.linspace(0, 1, 201)
 _UNUSUAL_ABOVE = 0.99
 _OUT_OF_RANGE = 0.001  # The share of rows past each end of the limits, if the columns were normal.
@@ -42,16 +45,19 @@ class Profile:
         matrix = cohort.matrix[sample_of(len(cohort), _MOST_ROWS)]
         if (unsampled := np.isnan(matrix).all(axis=0)).any():
             matrix = np.vstack([matrix, cohort.matrix[np.isnan(cohort.matrix[:, unsampled]).argmin(axis=0)]])
-        encoding = Encoding.learn(cohort.schema, matrix, "rank", missing_flags=True)
+        coarse = np.sort(matrix, axis=0)
+        for index, column in enumerate(cohort.schema.used):
+            coarse[:, index] = coarse[:, index] if column.levels else _coarsened(coarse[:, index])
+        encoding = Encoding.learn(cohort.schema, coarse, "rank", missing_flags=True)
         inputs = encoding.apply(matrix).astype(float)
         spread = np.maximum(inputs.std(axis=0), 0.1)  # A rare level does not make a patient unusual by itself.
         inputs /= spread
-        correlation = inputs.T @ inputs / len(inputs) if inputs.shape[1] <= _MOST_RELATED else None
+        correlation = safe_covariance(inputs) if inputs.shape[1] <= _MOST_RELATED else None
         distances = _distances(inputs, correlation, len(inputs))
         distances *= 1 + 4 / len(inputs)  # As if each row had no part in the scales, like a new patient,
         if correlation is not None:  # nor in the correlations.
             distances /= np.maximum(1 - distances / len(inputs), 0.1)
-        quantiles = np.sort(matrix, axis=0)[((np.arange(STAND_INS) + 0.5) * len(matrix) / STAND_INS).astype(int)]
+        quantiles = coarse[((np.arange(STAND_INS) + 0.5) * len(matrix) / STAND_INS).astype(int)]
         ranked = np.sort(distances)[np.round(_SHARES * (len(distances) - 1)).astype(int)]
         return cls(len(matrix), encoding, quantiles, _limits(cohort.matrix), spread, correlation, ranked)
 
@@ -69,11 +75,11 @@ class Profile:
         reasons = np.full(len(matrix), "", dtype=object)
         for index, column in enumerate(schema.used):
             cells, gaps = matrix[:, index], np.isnan(matrix[:, index])
-            new = gaps & clean_text(table.iloc[:, index]).notna().to_numpy() if column.levels else np.zeros_like(gaps)
+            new = unknown_labels(column, table.iloc[:, index]) if column.levels else np.zeros_like(gaps)
             for rows, fault in (
                 (cells < self.limits[0, index], "is below the training range"),
                 (cells > self.limits[1, index], "is above the training range"),
-                (new, "has a label not seen in training"),
+                (new, f"has a label {'that was rare or ' * bool(column.pooled)}not seen in training"),
                 (gaps & ~new & (not column.missing), "was never missing in training"),
             ):
                 reasons[rows] += f"; {column.name} {fault}"
@@ -81,9 +87,9 @@ class Profile:
         columns = {"unusual": reasons != "", "percentile": 100 * share, "reason": [text[2:] for text in reasons]}
         return pd.DataFrame(columns, table.index)
 
-    def stand_ins(self) -> Floats:
+    def stand_ins(self, dealing: int = 0) -> Floats:
         """Made-up rows with the cohort's quantiles, ordered as normal draws with its correlations are."""
-        draws = np.random.default_rng(0).standard_normal((STAND_INS, len(self.spread)))
+        draws = np.random.default_rng(dealing).standard_normal((STAND_INS, len(self.spread)))
         if draws.shape[1] < STAND_INS:  # So few rows would otherwise bring correlations of their own.
             draws = np.linalg.qr(draws - draws.mean(axis=0))[0]
         if self.correlation is not None:
@@ -93,6 +99,20 @@ class Profile:
         for index, inputs in enumerate(self.encoding.columns):
             rows[:, index] = _dealt(self.quantiles[:, index], parts[index], inputs)
         return rows
+
+
+def unknown_labels(column: Column, cells: pd.Series) -> Bools:
+    """The cells that hold none of a category's levels, even if the model pools them with its rare labels."""
+    return np.isnan(replace(column, pooled=0).read(cells, report=False)) & clean_text(cells).notna().to_numpy()
+
+
+def _coarsened(values: Floats) -> Floats:
+    """Sorted `values`, NaN last. If they are few, each run of five or more takes its middle one."""
+    count = int(np.sum(~np.isnan(values)))
+    if not 0 < count < _FEW_VALUES:
+        return values
+    runs = np.array_split(values[:count], max(count // FEWEST_TOGETHER, 1))
+    return np.concatenate([*(np.full(len(run), run[len(run) // 2]) for run in runs), values[count:]])
 
 
 def _distances(inputs: Floats, correlation: Floats | None, rows: int) -> Floats:

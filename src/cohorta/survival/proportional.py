@@ -11,8 +11,10 @@ from cohorta import settings, store
 from cohorta.arrays import Floats, Ints, own_rows
 from cohorta.errors import InputError, quoted
 from cohorta.stats.partial_likelihood import RiskSets
+from cohorta.survival.experience import Experience
 from cohorta.survival.hazard_errors import HazardErrors
 from cohorta.survival.hazards import Baseline, all_steps, step_states
+from cohorta.survival.intervals import summaries_of
 from cohorta.survival.regression import RegressionModel
 from cohorta.table.cohort import Cohort
 from cohorta.table.design import as_list
@@ -112,6 +114,19 @@ class ProportionalModel(BaselineModel):
                 )
         strata = self._groups(cohort.table, self.strata).codes if self.strata else None
         return RiskSets(cohort.outcome, cause, self.ties == "efron", strata, weights)
+
+    def _experience(self, cohort: Cohort) -> Experience:
+        if not self.strata and self.weights is None:
+            return super()._experience(cohort)
+        cohort = cohort[cohort.complete] if self.rows_left_out_ else cohort
+        sets = self._risk_sets(cohort, next(iter(self.fits_)))
+        counts = sets.weights if (sets.weights % 1 == 0).all() else (sets.weights > 0).astype(float)
+        strata = None if self.strata_ is None else sets.stratum_of_row
+        return Experience.of(cohort.outcome, cohort.patient_count, strata, counts)
+
+    def _followed(self, features: Floats, times: Floats) -> Floats:
+        experience = summaries_of(self)[1]
+        return experience.followed(times, np.minimum(features[:, -1].astype(int), len(experience.at_risk) - 1))
 
     @staticmethod
     def _needs_robust_errors(cohort: Cohort, sets: RiskSets) -> bool:

@@ -13,13 +13,13 @@ from cohorta.arrays import Floats, row_blocks
 from cohorta.errors import InputError, quiet
 from cohorta.stats.newton import maximise
 from cohorta.survival import bands
-from cohorta.survival.base import SurvivalModel
+from cohorta.survival.base import SurvivalModel, censored_labels
 from cohorta.survival.experience import at_midpoints
 from cohorta.survival.hazards import cause_hazards, hazards_between, smooth_states
-from cohorta.survival.other_table import censored_at, matched_outcome, read_for, require_model
+from cohorta.survival.other_table import censored_at, columns_present, matched_outcome, read_for, require_model
 from cohorta.survival.profile import Profile
 from cohorta.table.cohort import Cohort
-from cohorta.table.outcome import Outcome
+from cohorta.table.outcome import Outcome, as_outcome
 
 _KNOTS = 48
 _EVENTS_PER_PERIOD, _MOST_PERIODS = 40, 4
@@ -42,7 +42,10 @@ class UpdatedModel(SurvivalModel):
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Adapt the model to these patients. Events after the model's own follow-up are not used."""
-        return self.fit_cohort(read_for(self.model, X, y, groups))
+        self.fit_cohort(read_for(self.model, X, y, groups))
+        if set(as_outcome(y).causes) <= set(self.causes_):  # The causes keep the first model's labels.
+            self.censored_ = censored_labels(y)
+        return self
 
     def fit_cohort(self, cohort: Cohort, fit: Callable[[Self], None] | None = None) -> Self:
         model = require_model(self.model)
@@ -52,7 +55,10 @@ class UpdatedModel(SurvivalModel):
         return super().fit_cohort(replace(cohort, outcome=outcome, schema=model.schema_, matrix=matrix), fit)
 
     def reserved_columns(self, table: pd.DataFrame) -> list[str]:
-        return [name for name in self.model.schema_.names("reserved") if name in table]
+        return columns_present(table, self.model.schema_.names("reserved"))
+
+    def _updated_from(self) -> SurvivalModel:
+        return self.model
 
     @property
     def required_columns_(self) -> list[str]:
@@ -166,6 +172,11 @@ class Recalibrated(UpdatedModel):
 
     def _steps(self) -> Floats | None:
         return self.model._steps()
+
+    def _followed(self, features: Floats, times: Floats) -> Floats:
+        """A factor cannot mend a hazard that the first cohort had nobody to show."""
+        own = super()._followed(features, times)
+        return own if self.model.experience_ is None else np.minimum(own, self.model._followed(features, times))
 
 
 def _poisson(observed: Floats, expected: Floats, score: Floats) -> tuple[Floats, float]:

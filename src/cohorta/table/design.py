@@ -10,6 +10,7 @@ import pandas as pd
 from cohorta import store
 from cohorta.arrays import Floats, Ints
 from cohorta.errors import InputError, quoted, warn
+from cohorta.table.exposure import safe_covariance
 from cohorta.table.frames import find_column
 from cohorta.table.schema import Column, Schema
 from cohorta.table.values import label_key
@@ -149,10 +150,9 @@ class Design:
     def _with_filling(self, base: Floats) -> "Design":
         gaps = np.isnan(base)
         mean = np.nansum(base, axis=0) / np.maximum((~gaps).sum(axis=0), 1)
-        if not gaps.any() or base.shape[1] > MAX_RELATED:
-            return replace(self, base_mean=mean)
-        centred = np.where(gaps, 0, base - mean)
-        return self.with_moments(mean, centred.T @ centred / len(base), len(base))
+        related = gaps.any() and base.shape[1] <= MAX_RELATED
+        covariance = safe_covariance(np.where(gaps, 0, base - mean)) if related else None
+        return replace(self, base_mean=mean) if covariance is None else self.with_moments(mean, covariance, len(base))
 
     def with_moments(self, mean: Floats, covariance: Floats, rows: int) -> "Design":
         """Filling missing cells from the base's mean and covariance, as estimated on so many rows."""
