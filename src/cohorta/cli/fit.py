@@ -78,6 +78,7 @@ def fit(
         estimator = remembered(lambda: (cohort.content, estimator), partial(estimator.fit_cohort, cohort))
     if score:
         _report_scores(estimator, cohort, seed)
+    estimator.censored_ = tuple(y.attrs["censored"])
     estimator.save(out)
     rows = len(cohort) - getattr(estimator, "rows_left_out_", 0)
     say(f"Saved {type(estimator).__name__}, fitted on {counted(rows, 'row')}, to {out}.")

@@ -9,12 +9,13 @@ import pandas as pd
 from cohorta.cli.model_names import pairs
 from cohorta.cli.options import ColumnOptions, OutcomeOptions, ReadingOptions
 from cohorta.errors import InputError, quoted
-from cohorta.table.choices import Choices
+from cohorta.table.choices import Choices, state
 from cohorta.table.cohort import Cohort
 from cohorta.table.frames import find_columns
 from cohorta.table.identifiers import is_identifier
 from cohorta.table.outcome import outcome
 from cohorta.table.read import Cells, read_cells
+from cohorta.table.values import day_comes_first
 
 
 def listed(values: Iterable[str], whole: Collection[str] = ()) -> list[str]:
@@ -91,6 +92,8 @@ def read_cohort(
     table = typed_with_identifiers(cells, wanted, reading, skipped=y.attrs["columns"].values())
     for name in filter(table.__contains__, categorical):
         table[name] = table[name].astype("category")
+    orders = {name: day_comes_first(cells.text[name]) for name in table if table[name].dtype.kind == "M"}
+    state(table, "dayfirst", {name: reading.dayfirst if own is None else own for name, own in orders.items()})
     cohort = Cohort.read(table, y, group, reserved=lambda _: list(reserved))
     cohort.require_events()
     if refused := [name for name in cohort.schema.names("identifier", "free text") if name in covariates]:

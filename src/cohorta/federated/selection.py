@@ -44,7 +44,7 @@ def _binned(own: Floats, candidates: Floats) -> tuple[Floats, Ints]:
     return np.bincount(mine, minlength=len(edges) + 2).astype(float), theirs
 
 
-def _misfit(counts: Floats, weights: Floats) -> tuple[float, Floats]:
+def _misfit(counts: Floats, weights: np.ndarray) -> tuple[float, Floats]:
     """The p-value of Pearson's test, and each bin's factor. Bins without candidates cannot be matched."""
     counts = counts * (weights > 0)
     expected = weights / weights.sum() * counts.sum()

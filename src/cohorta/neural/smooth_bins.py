@@ -25,7 +25,7 @@ class SmoothBins(Network):
     def of(cls, network: BinnedNetwork) -> "SmoothBins":
         causes, bins = network.offset.value.shape
         order, waves = np.arange(1, bins + 1)[:, None], np.eye(bins + 1)
-        waves[:-1, :-1] = 2 * np.cos(np.pi * order * (np.arange(bins) + 0.5) / bins) / order**1.5
+        waves[:-1, :-1] = 3 * np.cos(np.pi * order * (np.arange(bins) + 0.5) / bins) / order
         return cls(network, Frozen.of(np.kron(np.eye(causes), waves)))
 
     def plain(self) -> BinnedNetwork:
