@@ -22,10 +22,11 @@ class SmoothBins(Network):
     waves: Frozen
 
     @classmethod
-    def of(cls, network: BinnedNetwork) -> "SmoothBins":
+    def of(cls, network: BinnedNetwork, smoothness: float) -> "SmoothBins":
+        """A wave is damped by its order to the power `smoothness`."""
         causes, bins = network.offset.value.shape
         order, waves = np.arange(1, bins + 1)[:, None], np.eye(bins + 1)
-        waves[:-1, :-1] = 3 * np.cos(np.pi * order * (np.arange(bins) + 0.5) / bins) / order
+        waves[:-1, :-1] = 3 / smoothness * np.cos(np.pi * order * (np.arange(bins) + 0.5) / bins) / order**smoothness
         return cls(network, Frozen.of(np.kron(np.eye(causes), waves)))
 
     def plain(self) -> BinnedNetwork:

@@ -63,10 +63,10 @@ class Learner:
         (network,) = self._refitted([starts[best]], [trained[best]], data, self.schedule)
         return network, LatentMixture.fit(network, data, self.mixture_starts, self.rng), trained[best].losses
 
-    def outcome(self, model: OutcomeModel, rows: BinnedRows) -> OutcomeModel:
+    def outcome(self, model: OutcomeModel, rows: BinnedRows, smoothness: float) -> OutcomeModel:
         """Its networks stop on their own likelihood, so that the other columns do not decide how far they get."""
         schedule, start = OUTCOME_SCHEDULE, model.cox_start(rows)
-        starts = model.new_members(rows.inputs.shape[1], self.rng, start)
+        starts = model.new_members(rows.inputs.shape[1], smoothness, self.rng, start)
         members = [Member(start, *split) for start, split in zip(starts, self._split(len(starts)), strict=True)]
         trained = train(members, rows, schedule, self.rng, self.threads, lambda _, share: self.on_progress(1, share))
         return model.with_members(self._refitted(starts, trained, rows, schedule))

@@ -105,10 +105,10 @@ class OutcomeModel:
         return BinnedNetwork.new(network, odds, odds.shape[1], sequential=True)
 
     def new_members(
-        self, width: int, rng: np.random.Generator, start: tuple[Floats, Floats] | None = None
+        self, width: int, smoothness: float, rng: np.random.Generator, start: tuple[Floats, Floats] | None = None
     ) -> list[SmoothBins]:
         """The networks to train, for `with_members`."""
-        return [SmoothBins.of(self.build(width, [_HIDDEN], rng, start)) for _ in range(MEMBERS)]
+        return [SmoothBins.of(self.build(width, [_HIDDEN], rng, start), smoothness) for _ in range(MEMBERS)]
 
     def with_members(self, members: Sequence[SmoothBins]) -> "OutcomeModel":
         return replace(self, networks=tuple(jax.tree.map(np.array, jax.device_put(own).plain()) for own in members))

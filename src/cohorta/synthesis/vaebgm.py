@@ -49,7 +49,9 @@ class VAEBGM(Estimator):
     history_: pd.DataFrame
     privacy_: dict[str, float] | None
 
+    # For files from before these settings.
     exclude: Sequence[str] | None = None
+    hazard_smoothness: float = 1.0
 
     # Neither is saved. The first would be a record of the real rows.
     _distinctive: np.ndarray | None = None
@@ -69,6 +71,7 @@ class VAEBGM(Estimator):
         "seeds": settings.whole(1, 100) | settings.one_of(None),
         "decoder": settings.one_of("sequential", "independent"),
         "bins": settings.whole(2, 200),
+        "hazard_smoothness": settings.number("a number from 0.5 to 3", lambda value: 0.5 <= value <= 3),
         "latent_size": settings.whole(1, 256),
         **settings.TRAINING,
     }
@@ -88,6 +91,7 @@ class VAEBGM(Estimator):
         seeds: int | None = None,
         decoder: Literal["sequential", "independent"] = "sequential",
         bins: int = 24,
+        hazard_smoothness: float = 1.0,
         latent_size: int = 4,
         hidden_size: int = 32,
         dropout: float = 0.3,
@@ -222,7 +226,7 @@ class VAEBGM(Estimator):
                 rng=rng,
             )
             network, mixture, losses = learner.table(source.matrix, scarce, self.seeds or (5 if scarce else 1))
-            outcome = source.outcome and learner.outcome(*source.outcome)
+            outcome = source.outcome and learner.outcome(*source.outcome, self.hazard_smoothness)
         self.sampler_ = Sampler(
             tuple(source.fields), tuple(source.orders), tuple(source.variables), engine, network, mixture, outcome
         )

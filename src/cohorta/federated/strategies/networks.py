@@ -92,7 +92,7 @@ class GeneratorNetworks(Networks):
         self.starts = [self.draft.new_network(self.engine, rng)]
         if self.source.outcome is not None:
             outcome, rows = self.source.outcome
-            self.starts += outcome.new_members(rows.inputs.shape[1], rng)
+            self.starts += outcome.new_members(rows.inputs.shape[1], self.draft.hazard_smoothness, rng)
 
     def tasks(self, site: Site) -> list[Task]:
         values = self._values(site)

@@ -72,7 +72,8 @@ class Sharing(Strategy):
         if study.model == "VAEBGM":
             return alone(study, site)
         generator = VAEBGM(kinds=site.stated_kinds, scarce=None, random_state=study.seed, verbose=False)
-        generator.n_jobs = study.settings.get("n_jobs", -1)
+        # These rows are for a model that can bend, so their effects may stray further from Cox's.
+        generator.set_params(hazard_smoothness=1.5, n_jobs=study.settings.get("n_jobs", -1))
         with quiet():
             return generator.fit(site.table, time=study.time, event=study.event)
 
