@@ -62,3 +62,7 @@ def table_of(case):
 
 def frame(time, event, **more):
     return pd.DataFrame({"time": time, "event": event, **more})
+
+
+# A child process's own peak memory, in kB. `getrusage` would start from that of the process which ran it.
+PEAK_MEMORY = "int(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"

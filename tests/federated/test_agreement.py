@@ -141,3 +141,8 @@ def test_a_site_that_sends_nothing_is_told_of_its_own_mismatches(sites):
         run = cox(sites, site_settings={"south": {"allow": []}})
     with pytest.warns(co.CohortaWarning, match="'time' is .. times as large at 'the other sites'"):
         run.models["south"]
+
+
+def test_a_sites_model_remembers_which_label_was_censored(sites):
+    flipped = {name: own.assign(event=1 - own["event"]) for name, own in sites.items()}
+    assert cox(flipped, censored=1).models["south"].censored_ == ("1",)

@@ -48,7 +48,9 @@ def test_a_small_site_that_lacks_a_stage_and_a_column_nears_the_truth(sites, str
     by_stage = [model.predict_incidence(test.assign(stage=stage), [0.3])[:, 0].mean() for stage in ("I", "II", "III")]
     assert by_stage[2] - max(by_stage[:2]) > 0.1 > abs(by_stage[1] - by_stage[0])
     lower, upper = model.predict_interval(test[:200], [0.3])
-    assert 0.02 < np.mean(upper - lower) < 0.4
+    survival = model.predict_survival(test[:200], [0.3])
+    assert ((lower < survival) & (survival < upper)).all()
+    assert (model.band_variance_factor_ > 4) == strategy.startswith("fedsds")
     assert model.get_params() == co.SAVAE(**QUICK, random_state=0, verbose=False).get_params()
 
 

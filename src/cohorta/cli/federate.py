@@ -9,7 +9,7 @@ import cyclopts
 from cyclopts import Group, Parameter
 
 import cohorta
-from cohorta.cli import federate_sites
+from cohorta.cli import federate_sites, federate_tables
 from cohorta.cli.console import say, say_table
 from cohorta.cli.options import ANY_FILE, Names, ReadingOptions
 from cohorta.errors import InputError
@@ -107,9 +107,9 @@ def simulate(
 
     model, options = study.build()
     plan = make_study(["all", "test"], model, None, study.seed, **options)
-    table = federate_sites.read_site_table(file, reading, plan.uses, [study.event, site])
+    table = federate_tables.read_site_table(file, reading, plan.uses, [study.event, site])
     whole = Site("all", table, plan, Policy())
-    federate_sites.refuse_leaks(whole, [*inputs.listed(keep), *filter(None, [site])])
+    federate_tables.refuse_leaks(whole, [*inputs.listed(keep), *filter(None, [site])])
     with cohorta.cluster(scheduler):
         scores = cohorta.simulate_federation(
             table,

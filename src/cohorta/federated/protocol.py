@@ -110,7 +110,10 @@ class Participant:
         with _naming("The study's result"):
             if state.agreed is not None:
                 self._compare_with(state.agreed, took_part=self.site.name in state.sites)
-            return self.strategy.model(self.site, state)
+            model = self.strategy.model(self.site, state)
+        if self.study.censored and self.study.model in ("SAVAE", "CoxPH"):
+            model.censored_ = tuple(self.study.censored)  # So that `validate` reads a table as the study did.
+        return model
 
     def table(self, state: State) -> pd.DataFrame | None:
         with _naming("The study's result"):
