@@ -178,3 +178,12 @@ def test_studies_of_every_format_version_still_finish(path, tmp_path):
     found = samples.result(south, south.take(sorted(path.glob("*-round*.json")), []))
     # Synthetic rows are learned from afresh, and training may improve.
     np.testing.assert_allclose(found, np.loadtxt(path / "expected.txt"), atol=0.1 if "fedsds" in path.name else 1e-5)
+
+
+def test_a_result_that_would_overflow_is_refused(rounds):
+    _, saved, _, site = rounds["cox"][-1]
+    state = json.loads(saved)
+    search = state["cox"]["causes"]["2"]
+    search["start"] = [1e6] * len(search["start"])
+    with pytest.raises(co.InputError, match="result is refused: its hazard ratios overflow"):
+        site.model(site.read(json.dumps(state).encode()))

@@ -29,6 +29,7 @@ from cohorta.table.schema import RARE_BELOW
 from cohorta.table.values import label_key
 
 _MAX_TERMS = 500
+_MAX_LOG_RATIO = 700
 
 
 class StratifiedCox(AgreeingStrategy):
@@ -58,6 +59,7 @@ class StratifiedCox(AgreeingStrategy):
                 best = cox_search.replay(newton, self._ridge(state))
             else:
                 best = self._refit(site, state, label, sets, terms)
+            require(np.ptp(terms @ best.parameters) < _MAX_LOG_RATIO, "its hazard ratios overflow for this site's rows")
             fits[label] = best, PartialLikelihood(sets, terms @ best.parameters)
         return self._assembled(state, changed(cohort, inference=without is None), fits, terms)
 

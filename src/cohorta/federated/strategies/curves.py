@@ -37,7 +37,7 @@ class PooledCounts(AgreeingStrategy):
     def table(self, state: State) -> pd.DataFrame:
         """`life_table`'s columns for each group, and the incidence of each cause if there are several."""
         tables, edges = [], np.array(state.grid)
-        require(state.counts and len(edges) > 1, "it has no counts")
+        require(state.counts and len(edges) > 1 and (np.diff(edges) > 0).all(), "it has no counts on a rising grid")
         require(all(len(counts) == len(edges) for *_, counts in state.counts), "its counts have the wrong shape")
         for group in dict.fromkeys(group for group, *_ in state.counts):
             own = {ending: np.array(counts) for name, ending, counts in state.counts if name == group}
