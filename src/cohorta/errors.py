@@ -58,6 +58,16 @@ def quiet() -> Iterator[None]:
         _QUIET.reset(token)
 
 
+@contextmanager
+def reworded(before: str, after: str = "", kind: type[CohortaError] = InputError) -> Iterator[None]:
+    """Put words around the message of an error of this `kind`, such as whose table it is about."""
+    try:
+        yield
+    except kind as error:
+        error.args = (f"{before}{error}{after}",)
+        raise
+
+
 def quoted(names: Iterable[object], most: int = 8) -> str:
     """Names for a message, shortened so that no message can carry a table."""
     texts = [str(name) for name in names]

@@ -1,7 +1,6 @@
 """The real, synthetic and unseen tables, read onto one scale."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,7 +9,7 @@ import pandas as pd
 
 from cohorta.arrays import Bools, Floats, Ints
 from cohorta.auditing.matching import loose_names, matched, on_one_clock, shared_codes, without
-from cohorta.errors import InputError, counted
+from cohorta.errors import InputError, counted, reworded
 from cohorta.synthesis.codec import holders
 from cohorta.synthesis.columns import stated_kinds
 from cohorta.table.frames import as_frame, find_columns
@@ -98,7 +97,7 @@ class Tables:
         """The real table decides each column's kind."""
         frames = _frames([real, synthetic] + ([] if unseen is None else [unseen]), exclude)
         stated = stated_kinds(frames[0], kinds)
-        with _blaming("real"):
+        with reworded("In the real table: "):
             typed = interpret(frames[0], [n for n in frames[0] if stated.get(n, "number") in ("number", "date")])
             found = column_kinds(_replaced(frames[0], typed), stated)
         left_out = {name: kind for name, kind in found.items() if kind in _NOT_COMPARED}
@@ -108,7 +107,7 @@ class Tables:
         frames[0] = _replaced(frames[0], typed[measured])
         for index, title in enumerate(_TITLES[1 : len(frames)], start=1):
             frame = matched(frames[index], list(found), left_out, title)
-            with _blaming(title):
+            with reworded(f"In the {title} table: "):
                 frames[index] = _replaced(frame, interpret(frame[measured]))
         patient = patient_column(frames[0], [name for name, kind in found.items() if kind == "identifier"])
         patients = [_patients(frame, patient, frames[0], title) for frame, title in zip(frames, _TITLES, strict=False)]
@@ -133,18 +132,10 @@ class Tables:
         return replace(self, unseen=replace(self.unseen[kept], names=names))
 
 
-@contextmanager
-def _blaming(title: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"In the {title} table: {error}") from None
-
-
 def _frames(tables: list[Any], exclude: Sequence[str]) -> list[pd.DataFrame]:
     frames = []
     for table, title in zip(tables, _TITLES, strict=False):
-        with _blaming(title):
+        with reworded(f"In the {title} table: "):
             frames.append(as_frame(table).reset_index(drop=True))
     every = pd.DataFrame(columns=list(dict.fromkeys(name for frame in frames for name in frame)))
     if without(every, exclude).shape[1] > every.shape[1] - len(set(exclude)):
@@ -210,7 +201,7 @@ def _read(name: str, kind: str, frames: list[pd.DataFrame], patients: Ints) -> t
         if kind == "date" and frame[name].dtype.kind not in "MO" and frame[name].notna().any():
             raise InputError(f"Column {name!r} should hold dates, but in the {title} table it has other values.")
         cells = on_one_clock(frames[0][name], frame[name])
-        with _blaming(title):
+        with reworded(f"In the {title} table: "):
             values.append(Column(name, "date" if kind == "date" else "number").read(cells, report=False))
     if kind == "number" and (np.nan_to_num(values[0]) % 1).any():
         values = [_single_precision(own) for own in values]

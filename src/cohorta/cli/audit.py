@@ -9,7 +9,7 @@ from cyclopts import Parameter
 
 from cohorta.cli.console import say
 from cohorta.cli.options import ANY_FILE, Names, ReadingOptions
-from cohorta.errors import InputError, quoted
+from cohorta.errors import InputError, quoted, reworded
 from cohorta.files import check_outputs
 
 if TYPE_CHECKING:
@@ -78,10 +78,8 @@ def audit(
     tables = []
     for file, cells in zip(files, opened, strict=True):
         kept = list(without(cells.text, excluded))
-        try:
+        with reworded(f"In {file}: "):
             typed = inputs.typed_with_identifiers(cells, kept, reading)
-        except InputError as error:
-            raise InputError(f"In {file}: {error}") from None
         # The excluded columns stay by name, so that a misspelt exclusion is noticed.
         tables.append(typed.reindex(columns=[*typed, *(name for name in cells.text if name not in typed)]))
     result = run_audit(

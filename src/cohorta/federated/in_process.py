@@ -3,7 +3,6 @@
 import secrets
 import time as clock
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import asdict
 from functools import cached_property
 from typing import Any, get_args
@@ -11,7 +10,7 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
-from cohorta.errors import CohortaError, InputError, quoted, warn
+from cohorta.errors import CohortaError, InputError, quoted, reworded, warn
 from cohorta.federated.messages import Kind
 from cohorta.federated.protocol import Coordinator, Participant
 from cohorta.federated.site import Site
@@ -68,7 +67,7 @@ class _Models(Mapping[str, Any]):
 
     def __getitem__(self, name: str) -> Any:
         if self._fitted[name] is None:
-            with _at_site(name):
+            with reworded(f"At site {name!r}: ", kind=CohortaError):
                 self._fitted[name] = self._run._participants[name].model(self._run._final(name))
         return self._fitted[name]
 
@@ -119,7 +118,7 @@ def open_sites(
     """Nothing leaves the process, so every kind of message is allowed unless the settings say otherwise."""
     sites = []
     for name, table in tables.items():
-        with _at_site(name):
+        with reworded(f"At site {name!r}: ", kind=CohortaError):
             policy = checked({"allow": get_args(Kind), **common, **own.get(name, {})}, Policy, "Its settings")
             sites.append(Site(str(name), table, study, policy))
     if absent := [name for name in sites[0].unmatched if all(name in site.unmatched for site in sites)]:
@@ -167,11 +166,3 @@ def make_study(sites: list[str], model: Any, strategy: str | None, seed: int | N
     if name != "curves":
         study.estimator()
     return study
-
-
-@contextmanager
-def _at_site(name: str) -> Iterator[None]:
-    try:
-        yield
-    except CohortaError as error:
-        raise type(error)(f"At site {name!r}: {error}") from error

@@ -1,8 +1,8 @@
 """The two sides of a study, in bytes. A transport only carries those bytes, so all of them give the same result."""
 
 import traceback
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 from msgspec.structs import replace
 
-from cohorta.errors import CohortaError, FitError, InputError, quoted, warn
+from cohorta.errors import CohortaError, FitError, InputError, quoted, reworded, warn
 from cohorta.federated import messages
 from cohorta.federated.agreement import check_summary, compare
 from cohorta.federated.benefit import Benefit, judge
@@ -163,12 +163,8 @@ class Participant:
         return site if site.policy.epsilon is None else private_stand_in(site, self._folder)
 
 
-@contextmanager
-def _naming(name: str) -> Iterator[None]:
-    try:
-        yield
-    except RefusedError as error:
-        raise RefusedError(f"{name} is refused: {error}.") from None
+def _naming(name: str) -> AbstractContextManager[None]:
+    return reworded(f"{name} is refused: ", ".", RefusedError)
 
 
 def _header(study: Study, round_: int) -> dict[str, Any]:

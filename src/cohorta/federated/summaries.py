@@ -23,6 +23,11 @@ def rounded(count: float) -> int:
     return RARE_BELOW * round(count / RARE_BELOW)
 
 
+def rounded_up(count: int) -> int:
+    """For a count that must not read as none."""
+    return RARE_BELOW * -(-int(count) // RARE_BELOW)
+
+
 def summarise(
     table: pd.DataFrame, kinds: Mapping[str, str], patients: Ints, outcome: list[str], small_counts: bool = False
 ) -> Summary:
@@ -34,7 +39,7 @@ def summarise(
             [] if kinds[name] == "category" else cells_of(table[name].to_numpy(), patients, kinds[name], small_counts)
         )
         if labels or cells:
-            kind, missing = cast(ColumnKind, kinds[name]), RARE_BELOW * -(-int(table[name].isna().sum()) // RARE_BELOW)
+            kind, missing = cast(ColumnKind, kinds[name]), rounded_up(table[name].isna().sum())
             columns.append(ColumnSummary(name=name, kind=kind, missing=missing, labels=labels, cells=cells))
     follow_up = {}
     if outcome:

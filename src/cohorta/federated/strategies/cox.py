@@ -15,6 +15,7 @@ from cohorta.federated.messages import Answer, CoxState, CoxSums, Newton, Score,
 from cohorta.federated.site import Site
 from cohorta.federated.strategies import cox_search, cox_sums
 from cohorta.federated.strategies.base import AgreeingStrategy
+from cohorta.federated.summaries import rounded_up
 from cohorta.stats.cox import CoxScore, cox_score, with_ridge
 from cohorta.stats.newton import Maximum, maximise
 from cohorta.stats.partial_likelihood import PartialLikelihood, RiskSets
@@ -25,7 +26,6 @@ from cohorta.survival.regression import Estimate
 from cohorta.table.cohort import Cohort
 from cohorta.table.design import MAX_RELATED, Design, independent_terms
 from cohorta.table.outcome import cause_number
-from cohorta.table.schema import RARE_BELOW
 from cohorta.table.values import label_key
 
 _MAX_TERMS = 500
@@ -85,7 +85,7 @@ class StratifiedCox(AgreeingStrategy):
             return Answer(sums=CoxSums(covariance=cox_sums.own_covariance(base, site.policy.min_patients)))
         asked = [label for label, own in _causes(state).items() if not own.done]
         sums = CoxSums(
-            rows_left_out=RARE_BELOW * -(-summed.rows_left_out // RARE_BELOW),
+            rows_left_out=rounded_up(summed.rows_left_out),
             columns_left_out=list(summed.columns_left_out),
             scores={label: self._own(site, summed.cohort, state, label) for label in asked},
         )
