@@ -29,7 +29,6 @@ from cohorta.table.outcome import cause_number
 from cohorta.table.values import label_key
 
 _MAX_TERMS = 500
-_MAX_LOG_RATIO = 700
 
 
 class StratifiedCox(AgreeingStrategy):
@@ -59,8 +58,9 @@ class StratifiedCox(AgreeingStrategy):
                 best = cox_search.replay(newton, self._ridge(state))
             else:
                 best = self._refit(site, state, label, sets, terms)
-            require(np.ptp(terms @ best.parameters) < _MAX_LOG_RATIO, "its hazard ratios overflow for this site's rows")
-            fits[label] = best, PartialLikelihood(sets, terms @ best.parameters)
+            fits[label] = best, (own := PartialLikelihood(sets, terms @ best.parameters))
+            with np.errstate(all="ignore"):
+                require(np.isfinite(own.baseline).all(), "its hazard ratios overflow for this site's rows")
         return self._assembled(state, changed(cohort, inference=without is None), fits, terms)
 
     def table(self, state: State) -> pd.DataFrame:
