@@ -88,3 +88,13 @@ def test_excluding_the_identifier_still_counts_patients(run):
     run("federate prepare study --sites north,east --model vaebgm")
     Path("study/east/site.toml").write_text('name = "east"\nallow = ["synthetic rows"]\nexclude = ["Patient ID"]')
     assert "fewer than 20 patients" in run("federate export study/east east.csv").err
+
+
+def test_a_renamed_event_column_may_hold_the_code_99(run):
+    table = shuffled("gbsg2").rename(columns={"event": "estado"})
+    table.assign(estado=table["estado"].mask(table.index < 60, 99)).to_csv("north.csv", index=False)
+    run(f"federate prepare study --sites north,east {STUDY} --model curves --censored 0 --causes 1,99")
+    _allow("summaries")
+    with Path("study/north/site.toml").open("a") as settings:
+        settings.write('estado = "event"\n')
+    assert "follow-up ending in 99" in run("federate export study/north north.csv").out

@@ -14,9 +14,10 @@ from contextlib import suppress
 import cohorta as co
 from cohorta.errors import quiet
 from cohorta.federated import reading_bundles
-from cohorta.federated.in_process import make_study, open_sites
+from cohorta.federated.in_process import open_sites
 from cohorta.federated.messages import Bundle, decode, encode
 from cohorta.federated.protocol import Coordinator, Participant
+from cohorta.federated.study import make_study
 from tests.federated.sites import OUTCOME, dealt, shuffled
 
 VALUES = [

@@ -7,8 +7,8 @@ import numpy as np
 
 import cohorta as co
 from cohorta.federated.folders import SiteFolder
-from cohorta.federated.in_process import make_study
 from cohorta.federated.preparing import prepare
+from cohorta.federated.study import make_study
 from tests.reference import path_of
 
 NAMES = ("north", "east", "south")

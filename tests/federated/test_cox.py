@@ -4,9 +4,10 @@ import pytest
 
 import cohorta as co
 from cohorta.errors import quiet
-from cohorta.federated.in_process import make_study, open_sites
+from cohorta.federated.in_process import open_sites
 from cohorta.federated.protocol import Coordinator, Participant
 from cohorta.federated.strategies.cox_sums import pooled_covariance
+from cohorta.federated.study import make_study
 from tests.federated.sites import OUTCOME, dealt, shuffled
 from tests.reference import path_of
 
@@ -145,3 +146,14 @@ def test_a_column_that_never_varies_fills_nothing():
     found = pooled_covariance([covariance.tolist()], [50])
     assert not found[2].any()
     np.testing.assert_allclose(found, covariance, atol=1e-12)
+
+
+def test_a_table_that_is_too_wide_is_refused_before_anything_is_summed(monkeypatch):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(120, 501))).add_prefix("gene")
+    sites = dealt(table.assign(time=rng.exponential(size=120), event=rng.integers(2, size=120)), 60, 60)
+    run = co.federate(sites, co.CoxPH(), exclude=table.columns[2:], **OUTCOME)
+    assert len(run.table) == 2
+    monkeypatch.delattr(Participant, "answer")
+    with pytest.raises(co.InputError, match="At site 'north': The columns make 501 terms or more"):
+        co.federate(sites, co.CoxPH(), **OUTCOME)

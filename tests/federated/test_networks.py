@@ -6,7 +6,7 @@ import pytest
 
 import cohorta as co
 from cohorta.errors import quiet
-from cohorta.federated.in_process import make_study, open_sites
+from cohorta.federated.in_process import open_sites
 from cohorta.federated.incoming import incoming
 from cohorta.federated.messages import Answer, Weights
 from cohorta.federated.own_terms import own_labels
@@ -14,6 +14,7 @@ from cohorta.federated.protocol import Coordinator, Participant
 from cohorta.federated.scenarios import split_as
 from cohorta.federated.selection import like_own
 from cohorta.federated.shared_rows import unpack
+from cohorta.federated.study import make_study
 from tests.federated.sites import OUTCOME, QUICK, dealt, shuffled
 
 STRATEGIES = ["fedsds", "fedsds-biased", "fedavg", "fedprox"]
@@ -150,6 +151,18 @@ def test_under_epsilon_a_site_sends_only_what_its_private_rows_give():
     exact = co.life_table(table[["time", "event"]], run.table["end"])
     np.testing.assert_allclose(run.table["survival"], exact["survival"], atol=0.05)
     assert not np.allclose(run.table["events"], exact["events"])
+
+
+def test_under_epsilon_a_generators_rows_keep_the_studys_rules():
+    first, gap = np.random.default_rng(0).integers(0, [60, 4], (2000, 2)).T
+    table = pd.DataFrame({"first": first, "last": first + gap})
+    model, public = co.VAEBGM(rules=["first <= last"], scarce=None, max_epochs=2), {"first": [0, 60], "last": [0, 64]}
+    study = make_study(["north", "south"], model, None, 0)
+    part = Participant(open_sites({"north": table}, study, {"epsilon": 5, "public": public}, {})[0])
+    coordinator = Coordinator(study)
+    answer = coordinator.read("north", part.answer(coordinator.request("north")), "")
+    sent = unpack(answer.synthetic)
+    assert (answer.epsilon, (sent["first"] <= sent["last"]).all()) == (5, True)
 
 
 @pytest.mark.parametrize("scenario", range(1, 8))

@@ -140,7 +140,7 @@ def test_when_every_site_fails_the_coordinator_stops_and_frees_its_port(address,
 
 def test_the_proxy_passes_only_the_fleet_calls_of_registered_sites(address, tmp_path):
     study = prepared(tmp_path / "study", co.CoxPH(), address=address)
-    key = keys.read_key(study / "north" / "site.key")
+    key = keys.read_private_key(study / "north" / "site.key")
     public, own = keys.public_pem(key.public_key()), study / "coordinator"
     link, known = Link({"north": public}), {"flwr-public-key": b64encode(public).decode()}
     routes = link.app._superlink.openapi()["paths"]
@@ -167,7 +167,7 @@ def test_the_proxy_passes_only_the_fleet_calls_of_registered_sites(address, tmp_
 
 def test_a_site_that_restarts_within_a_round_is_asked_again(address, tmp_path):
     study = prepared(tmp_path / "study", co.CoxPH(), address=address)
-    key, own = keys.read_key(study / "north" / "site.key"), study / "coordinator"
+    key, own = keys.read_private_key(study / "north" / "site.key"), study / "coordinator"
     link = Link({"north": keys.public_pem(key.public_key())})
 
     def site():

@@ -100,14 +100,13 @@ def simulate(
     """
     check_outputs([out], [file])
     from cohorta.cli import inputs
-    from cohorta.federated.in_process import make_study
     from cohorta.federated.site import Site
-    from cohorta.federated.study import Policy
+    from cohorta.federated.study import Policy, make_study
     from cohorta.table.write import write_table
 
     model, options = study.build()
     plan = make_study(["all", "test"], model, None, study.seed, **options)
-    table = federate_tables.read_site_table(file, reading, plan.uses, [study.event, site])
+    table = federate_tables.read_site_table(file, reading, plan.used, [study.event, site])
     whole = Site("all", table, plan, Policy())
     federate_tables.refuse_leaks(whole, [*inputs.listed(keep), *filter(None, [site])])
     with cohorta.cluster(scheduler):
@@ -157,7 +156,7 @@ def prepare(
     """
     from cohorta.cli import inputs
     from cohorta.federated import preparing
-    from cohorta.federated.in_process import make_study
+    from cohorta.federated.study import make_study
     from cohorta.table.times import as_times
 
     model, options = study.build()

@@ -1,5 +1,7 @@
 """Saving and showing what a federated study gives."""
 
+import math
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,8 +17,6 @@ if TYPE_CHECKING:
 
 
 def finish(folder: "SiteFolder", state: "State") -> None:
-    from dataclasses import asdict
-
     import pandas as pd
 
     from cohorta.table.write import write_table
@@ -54,5 +54,5 @@ def _report_benefit(benefit: "Benefit", model: str) -> None:
             f"{benefit.alone:.4f} alone and {benefit.joined:.4f} joined; 95% interval of the gain: "
             f"{benefit.gain_lower:.4f} to {benefit.gain_upper:.4f}."
         )
-    if benefit.c_alone == benefit.c_alone:
+    if not math.isnan(benefit.c_alone):
         say(f"C is {benefit.c_alone:.3f} alone and {benefit.c_joined:.3f} joined.")

@@ -16,19 +16,17 @@ if TYPE_CHECKING:
 
 
 def read_site_table(
-    file: Path, reading: ReadingOptions, used: Callable[[str], bool], codes: list[str | None]
+    file: Path, reading: ReadingOptions, used: Callable[[Iterable[str]], list[str]], codes: list[str | None]
 ) -> "pd.DataFrame":
     """A column that is not `used` is not read, so it cannot be refused. In `codes`, a 9 or 99 is a code."""
     from cohorta.cli import inputs
     from cohorta.table.frames import loose_name
 
-    cells = inputs.open_file(file, reading)
+    cells, coded = inputs.open_file(file, reading), set(map(loose_name, filter(None, codes)))
     for name in cells.text:
-        if loose_name(name) in map(loose_name, filter(None, codes)):
+        if loose_name(name) in coded:
             cells = cells.choosing(name, not_na=True)
-    return inputs.typed_with_identifiers(cells, list(filter(used, cells.text)), reading).reindex(
-        columns=cells.text.columns
-    )
+    return inputs.typed_with_identifiers(cells, used(cells.text), reading).reindex(columns=cells.text.columns)
 
 
 def refuse_leaks(site: "Site", kept: Iterable[str]) -> None:
@@ -36,7 +34,7 @@ def refuse_leaks(site: "Site", kept: Iterable[str]) -> None:
     from cohorta.federated.strategies.isolated import own_cohort
     from cohorta.table.frames import loose_name
 
-    if site.study.model in ("SAVAE", "CoxPH"):
+    if site.study.predicts:
         cohort, keys = own_cohort(site), set(map(loose_name, kept))
         inputs.refuse_leaks(cohort, [name for name in cohort.table if loose_name(name) in keys])
 
@@ -50,11 +48,15 @@ def open_site(path: Path, table: Path, keep: Names, reading: ReadingOptions, mus
     check_outputs([path / "model.cohorta", path / "result.csv", path / "benefit.csv"], [table])
     study, own = folder.study, folder.settings
     names = {loose_name(mine): theirs for mine, theirs in own.rename.items()}
+    excluded = set(map(loose_name, own.exclude))
 
-    def used(name: str) -> bool:
-        return loose_name(name) not in map(loose_name, own.exclude) and study.uses(names.get(loose_name(name), name))
+    def used(columns: Iterable[str]) -> list[str]:
+        theirs = {name: names.get(key, name) for name in columns if (key := loose_name(name)) not in excluded}
+        wanted = set(study.used(theirs.values()))
+        return [name for name in theirs if theirs[name] in wanted]
 
-    site = folder.open(read_site_table(table, reading, used, [study.event]))
+    events = [mine for mine, theirs in names.items() if loose_name(theirs) == loose_name(study.event or "")]
+    site = folder.open(read_site_table(table, reading, used, [study.event, *events]))
     try:
         refuse_leaks(site, listed(keep))
     except InputError as error:

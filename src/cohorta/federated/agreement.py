@@ -9,7 +9,7 @@ import pandas as pd
 from msgspec.structs import replace
 
 from cohorta.errors import InputError, quoted
-from cohorta.federated.messages import MAX_COLUMNS, Cell, ColumnSummary, Summary, require
+from cohorta.federated.messages import MAX_COLUMNS, MAX_COUNT, Cell, ColumnSummary, Summary, require
 from cohorta.federated.natural import common_spellings
 from cohorta.federated.study import Study
 from cohorta.federated.summaries import cells_of, commonest, draw_values
@@ -51,7 +51,7 @@ def agree(summaries: Mapping[str, Summary], study: Study, strict: bool = True) -
         lacking, missing = [site for site in summaries if site not in own], sum(c.missing for c in own.values())
         if study.model != "VAEBGM":  # A generator should not learn to leave such cells empty.
             missing += sum(summaries[site].rows for site in lacking)
-        columns.append(replace(first, missing=min(missing, 10**9), labels=labels, cells=cells))
+        columns.append(replace(first, missing=min(missing, MAX_COUNT), labels=labels, cells=cells))
         if lacking:
             notes.append(f"Column {first.name!r} is absent at {quoted(lacking)}, and counts as missing there.")
         if apart := _apart({site: set(map(label_key, column.labels)) for site, column in own.items()}):
@@ -65,7 +65,7 @@ def agree(summaries: Mapping[str, Summary], study: Study, strict: bool = True) -
     if study.time is not None:
         times = {site: [cell for cells in own.follow_up.values() for cell in cells] for site, own in summaries.items()}
         notes += _unit_notes(study.time, times)
-    rows = min(sum(summary.rows for summary in summaries.values()), 10**9)
+    rows = min(sum(summary.rows for summary in summaries.values()), MAX_COUNT)
     return Summary(rows=rows, columns=columns, follow_up=follow_up), notes
 
 
@@ -94,7 +94,7 @@ def _pooled_labels(own: Mapping[str, ColumnSummary]) -> dict[str, int]:
     spelling, totals = common_spellings(column.labels for column in own.values()), Counter[str]()
     for column in own.values():
         totals.update({spelling[label]: rows for label, rows in column.labels.items()})
-    return commonest({label: min(rows, 10**9) for label, rows in totals.items()})
+    return commonest({label: min(rows, MAX_COUNT) for label, rows in totals.items()})
 
 
 def _pooled_cells(parts: list[list[Cell]], kind: str, rng: np.random.Generator) -> list[Cell]:
@@ -105,7 +105,7 @@ def _pooled_cells(parts: list[list[Cell]], kind: str, rng: np.random.Generator) 
     total = sum(cell[3] for cell in cells)
     size = int(np.clip(total, 20, _MAX_DRAWS))
     pooled = cells_of(draw_values(cells, size, rng), np.arange(size), kind, small_counts=True)
-    return [(low, high, step, int(np.clip(rows * total / size, 1, 10**9))) for low, high, step, rows in pooled]
+    return [(low, high, step, int(np.clip(rows * total / size, 1, MAX_COUNT))) for low, high, step, rows in pooled]
 
 
 def _pooled_follow_up(summaries: Mapping[str, Summary], rng: np.random.Generator) -> dict[str, list[Cell]]:

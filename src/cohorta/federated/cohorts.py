@@ -7,7 +7,7 @@ import numpy as np
 
 from cohorta.errors import quiet
 from cohorta.federated.messages import Summary
-from cohorta.federated.natural import category, read_natural, read_outcome
+from cohorta.federated.natural import by_loose_name, category, read_natural, read_outcome
 from cohorta.federated.site import Site
 from cohorta.federated.study import Study
 from cohorta.federated.summaries import stand_in
@@ -54,7 +54,7 @@ class Agreed:
 
     def schema_at(self, site: Site) -> Schema:
         """For the site's own model, which reads the site's own names and needs no column that it lacks."""
-        own = {loose_name(name): name for name in site.natural}
+        own = by_loose_name(site.natural)
         columns = (
             replace(column, name=own[key])
             if (key := loose_name(column.name)) in own

@@ -1,21 +1,18 @@
 """`co.federate`: every site in one process, exchanging the very bytes that files or a network would carry."""
 
-import secrets
 import time as clock
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from functools import cached_property
 from typing import Any, get_args
 
-import numpy as np
 import pandas as pd
 
 from cohorta.errors import CohortaError, InputError, quoted, reworded, warn
 from cohorta.federated.messages import Kind
 from cohorta.federated.protocol import Coordinator, Participant
 from cohorta.federated.site import Site
-from cohorta.federated.study import STRATEGIES, Policy, Study, checked
-from cohorta.table.restore import plain
+from cohorta.federated.study import Policy, Study, checked, make_study
 
 _FOR_ALL_SITES = ("allow", "epsilon", "public", "min_patients", "small_counts")
 
@@ -53,9 +50,8 @@ class Federation:
     def benefit(self) -> pd.DataFrame:
         """By site, whether joining helped. It takes up to ten more fits a site."""
         found = {name: own.benefit(self._final(name)) for name, own in self._participants.items()}
-        return pd.DataFrame.from_dict({name: asdict(own) for name, own in found.items() if own}, "index").rename_axis(
-            "site"
-        )
+        rows = {name: asdict(own) for name, own in found.items() if own}
+        return pd.DataFrame.from_dict(rows, "index").rename_axis("site")
 
     def _final(self, name: str) -> Any:
         return self._participants[name].read(self._coordinator.request(name))
@@ -126,43 +122,3 @@ def open_sites(
     if unused := dict.fromkeys(name for site in sites for name in site.unused):
         warn(f"Never learned from or sent, at one site or more: {quoted(unused)} (identifiers, free text or empty).")
     return sites
-
-
-def make_study(sites: list[str], model: Any, strategy: str | None, seed: int | None, **options: Any) -> Study:
-    """From an unfitted model. The seed is `seed`, else the model's `random_state`, else a fresh one."""
-    name = model if isinstance(model, str) else type(model).__name__
-    if name not in STRATEGIES or isinstance(model, str) != (name == "curves"):
-        raise InputError('A federation takes co.SAVAE(), co.VAEBGM(), co.CoxPH() or "curves".')
-    settings = {}
-    if name != "curves":
-        usual = type(model)().get_params(deep=False)
-        settings = {key: own for key, own in model.get_params(deep=False).items() if repr(own) != repr(usual[key])}
-        seed = model.random_state if seed is None else seed
-        for key in ("time", "event", "exclude"):
-            options[key] = options.get(key) or settings.get(key)
-        settings = {
-            key: own
-            for key, own in settings.items()
-            if key not in ("random_state", "verbose", "time", "event", "exclude")
-        }
-    for key in ("censored", "causes", "exclude", "categorical", "times"):
-        if options.get(key) is not None:
-            listed = list(options[key]) if pd.api.types.is_list_like(options[key]) else [options[key]]
-            options[key] = [plain(value) if key == "times" else str(value) for value in listed]
-    given = {
-        key: value.item() if isinstance(value, np.generic) else value
-        for key, value in options.items()
-        if value is not None
-    }
-    given |= {
-        "sites": sites,
-        "model": name,
-        "settings": settings,
-        "strategy": (strategy or STRATEGIES[name][0]).lower(),
-    }
-    study = checked(
-        given | {"seed": secrets.randbits(32) if seed is None else plain(seed)}, Study, "The study's settings"
-    )
-    if name != "curves":
-        study.estimator()
-    return study

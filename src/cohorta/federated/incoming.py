@@ -9,7 +9,7 @@ import pandas as pd
 from cohorta.arrays import Bools, Ints
 from cohorta.federated import shared_rows
 from cohorta.federated.messages import SyntheticRows
-from cohorta.federated.natural import as_labels, common_spellings
+from cohorta.federated.natural import as_labels, by_loose_name, common_spellings
 from cohorta.federated.site import Site
 from cohorta.federated.suppressed import expected_counts
 from cohorta.table.frames import loose_name
@@ -32,7 +32,7 @@ class Incoming:
 
 def incoming(site: Site, others: Sequence[SyntheticRows], rng: np.random.Generator, own_rows_repeat: bool) -> Incoming:
     """Unless `own_rows_repeat`, no real row is ever copied."""
-    own, spelling = site.natural, {loose_name(name): name for name in site.natural}
+    own, spelling = site.natural, by_loose_name(site.natural)
     tables = [
         table.rename(columns=lambda n: spelling.get(loose_name(n), n)) for table in map(shared_rows.unpack, others)
     ]
@@ -80,8 +80,6 @@ def _with_rare_endings(
         weights = (real_rows / sent)[sender[donors]]
         for index in np.flatnonzero(hidden):
             chosen = free[sender[free] == index][: int(wanted[index] + rng.random())]
-            rows[chosen], free = (
-                rng.choice(donors, len(chosen), p=weights / weights.sum()),
-                free[~np.isin(free, chosen)],
-            )
+            rows[chosen] = rng.choice(donors, len(chosen), p=weights / weights.sum())
+            free = free[~np.isin(free, chosen)]
     return rows

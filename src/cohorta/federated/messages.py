@@ -15,11 +15,13 @@ from cohorta.errors import InputError
 FORMAT_VERSION = 1
 MAX_BYTES = 256 * 2**20
 MAX_COLUMNS = 2000
+MAX_COUNT = 10**9
+MAX_LABELS = 10_000
 
 Kind = Literal["summaries", "synthetic rows", "weights"]
 ColumnKind = Literal["number", "date", "category"]
-Count = Annotated[int, Meta(ge=0, le=10**9)]
-Positive = Annotated[int, Meta(ge=1, le=10**9)]
+Count = Annotated[int, Meta(ge=0, le=MAX_COUNT)]
+Positive = Annotated[int, Meta(ge=1, le=MAX_COUNT)]
 Number = Annotated[float, Meta(ge=-1e30, le=1e30)]
 Text = Annotated[str, Meta(max_length=1000)]
 # A range of values that five or more patients hold: its low and high end, its precision, and its rows.
@@ -41,7 +43,7 @@ class ColumnSummary(Record, frozen=True):
     name: Text
     kind: ColumnKind
     missing: Count = 0
-    labels: Annotated[dict[Text, Positive], Meta(max_length=10_000)] = {}
+    labels: Annotated[dict[Text, Positive], Meta(max_length=MAX_LABELS)] = {}
     cells: Cells = []
 
 

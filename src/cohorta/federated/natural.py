@@ -4,6 +4,7 @@ Numbers are floats in their own unit, dates are days since 1970, and each label 
 """
 
 from collections.abc import Collection, Iterable, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -36,25 +37,35 @@ def as_labels(cells: pd.Series) -> pd.Series:
     return text.astype(object).where(text.notna(), None)
 
 
+def can_fold_case(labels: Collection[Any]) -> bool:
+    """Whether distinct labels stay distinct when case is ignored. The genotypes AA and Aa do not."""
+    return len(set(map(label_key, labels))) == len(labels)
+
+
+def by_loose_name(names: Iterable[str]) -> dict[str, str]:
+    """For finding a column under another site's spelling of its name."""
+    return {loose_name(name): name for name in names}
+
+
 def category(labels: pd.Series, pool: bool = True) -> Column:
     """Of labels in natural form, which are as different as they look."""
     distinct = labels.dropna().unique()
-    fold_case = len(set(map(label_key, distinct))) == len(distinct)
+    fold_case = can_fold_case(distinct)
     order = sorted(distinct, key=lambda label: label_key(label, fold_case))
     return category_of(labels.astype(pd.CategoricalDtype(order)), pool)
 
 
 def common_spellings(by_site: Iterable[Collection[str]]) -> dict[str, str]:
-    """Each label's first spelling. Case is ignored, unless some site tells labels apart by it, as with genotypes."""
+    """Each label's first spelling. Case is ignored, unless some site tells labels apart by it."""
     by_site = list(by_site)
-    fold_case = all(len(set(map(label_key, own))) == len(own) for own in by_site)
+    fold_case = all(map(can_fold_case, by_site))
     first: dict[str, str] = {}
     return {label: first.setdefault(label_key(label, fold_case), label) for own in by_site for label in own}
 
 
 def read_natural(schema: Schema, table: pd.DataFrame) -> Floats:
     """`schema.read` for a table in natural form. A column that it lacks is missing."""
-    own, matrix = {loose_name(name): name for name in table}, np.full((len(table), len(schema.used)), np.nan)
+    own, matrix = by_loose_name(table), np.full((len(table), len(schema.used)), np.nan)
     for index, column in enumerate(schema.used):
         if (name := own.get(loose_name(column.name))) is None:
             continue

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cohorta.arrays import Bools, Floats
+from cohorta.federated.natural import can_fold_case
 from cohorta.federated.site import Site
 from cohorta.synthesis.columns import Field
 from cohorta.synthesis.rules import parse_rules
@@ -19,24 +20,25 @@ from cohorta.table.values import label_key
 def own_labels(cells: pd.Series, labels: Sequence[Any]) -> list[Any]:
     """Each label as the column spells it or would; None if its type cannot hold it."""
     known = getattr(cells.dtype, "categories", pd.Index(cells.dropna().unique()))
-    fold_case = category_of(cells).fold_case and len(set(map(label_key, labels))) == len(labels)
+    fold_case = category_of(cells).fold_case and can_fold_case(labels)
     spelling = {label_key(label, fold_case): plain(label) for label in known}
 
     def spelled(label: Any) -> Any:
         if (found := spelling.get(label_key(label, fold_case))) is not None:
             return found
-        if known.dtype.kind not in "biuf":
-            return label
-        number = pd.to_numeric(label_key(label), errors="coerce")
-        fits = {
-            "b": number in (0, 1),
-            "i": number % 1 == 0,
-            "u": number % 1 == 0 and number >= 0,
-            "f": number == number,
-        }
-        return {"b": bool, "f": float}.get(known.dtype.kind, int)(number) if fits[known.dtype.kind] else None
+        return _as_number(label, known.dtype.kind) if known.dtype.kind in "biuf" else label
 
     return [spelled(label) for label in labels]
+
+
+def _as_number(label: Any, kind: str) -> bool | int | float | None:
+    """`kind` is NumPy's letter for the column's type."""
+    number = pd.to_numeric(label_key(label), errors="coerce")
+    if kind == "b":
+        return bool(number) if number in (0, 1) else None
+    if kind == "f":
+        return None if pd.isna(number) else float(number)
+    return int(number) if number % 1 == 0 and (kind == "i" or number >= 0) else None
 
 
 def in_own_types(site: Site, shared: pd.DataFrame) -> pd.DataFrame:

@@ -45,10 +45,8 @@ def prepare(path: Path, study: Study, address: str | None) -> None:
     if path.exists():
         raise InputError(f"{path} exists already. A study needs a new folder.")
     needed = msgspec.json.encode(strategy_of(study).kinds).decode()
-    plan, files = (
-        msgspec.json.format(msgspec.json.encode(study)) + b"\n",
-        {} if address is None else _keys(study, address),
-    )
+    plan = msgspec.json.format(msgspec.json.encode(study)) + b"\n"
+    files = {} if address is None else _keys(study, address)
     line = "" if address is None else f"address = {msgspec.json.encode(address).decode()}\n"
     for site in study.sites:
         files[f"{site}/site.toml"] = _SITE_SETTINGS.format(

@@ -38,7 +38,8 @@ def _fitted(site: Site) -> VAEBGM:
         for name, cells in site.table.items()
     }
     kinds |= dict.fromkeys(site.labelled, "category")
-    generator = VAEBGM(epsilon=site.policy.epsilon, kinds=kinds, public=site.policy.public or None, verbose=False)
+    policy, rules = site.policy, site.rules or None
+    generator = VAEBGM(epsilon=policy.epsilon, kinds=kinds, rules=rules, public=policy.public or None, verbose=False)
     with quiet():
         return generator.fit(site.table, time=site.study.time, event=site.study.event)
 

@@ -21,6 +21,8 @@ from cohorta.federated.strategies import strategy_of
 from cohorta.federated.study import Study
 from cohorta.table.values import label_key
 
+_SILENCES = {"declined": "sent nothing", "failed": "failed"}
+
 
 class Coordinator:
     """Turns the sites' answers into the next state. It sees nothing that the sites do not send."""
@@ -55,11 +57,7 @@ class Coordinator:
             if isinstance(answer, Answer) and answer.silence is None:
                 given[site] = answer
             else:
-                why = (
-                    answer
-                    if isinstance(answer, str)
-                    else {"declined": "sent nothing"}.get(str(answer.silence), "failed")
-                )
+                why = answer if isinstance(answer, str) else _SILENCES[answer.silence or "failed"]
                 notes.append(f"Site {site!r} {why} in round {state.round}.")
         if len(given) < self.study.min_sites:
             raise FitError(
@@ -89,6 +87,9 @@ class Participant:
     def __init__(self, site: Site, log: Callable[[str], None] = warn, folder: Path | None = None) -> None:
         self.site, self.study, self.strategy = site, site.study, strategy_of(site.study)
         self._log, self._folder = log, folder
+        if self.strategy.sends and not self.barred:
+            with reworded(f"At site {site.name!r}: ", " Leave some out with `exclude=`."):
+                self.strategy.require_narrow(site)
 
     @property
     def barred(self) -> list[str]:
@@ -111,7 +112,7 @@ class Participant:
             if state.agreed is not None:
                 self._compare_with(state.agreed, took_part=self.site.name in state.sites)
             model = self.strategy.model(self.site, state)
-        if self.study.censored and self.study.model in ("SAVAE", "CoxPH"):
+        if self.study.censored and self.study.predicts:
             model.censored_ = tuple(self.study.censored)  # So that `validate` reads a table as the study did.
         return model
 
@@ -133,7 +134,7 @@ class Participant:
         if not took_part:
             for note in compare(self.site.name, self.site.summary(small_counts=True), agreed, self.study):
                 warn(note)
-        if self.study.model in ("SAVAE", "CoxPH") and not self.study.strategy.startswith("fedsds"):
+        if self.study.predicts and not self.study.strategy.startswith("fedsds"):
             y, known = self.site.outcome(agreed.follow_up), set(map(label_key, agreed.follow_up))
             causes = [cause for cause, count in zip(y.causes, y.event_counts, strict=True) if count]
             if rare := [cause for cause in causes if label_key(cause) not in known]:

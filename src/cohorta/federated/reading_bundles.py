@@ -24,15 +24,7 @@ def contents(answer: Answer) -> Iterator[tuple[str, Lines]]:
         yield f"Summaries of each column, over about {answer.summary.rows:,} rows:", _summary_lines(answer.summary)
     if answer.synthetic is not None:
         table = synthetic_table(answer)
-        lines: Lines = [
-            (
-                name,
-                quoted(sorted(cells.dropna().unique()), _SHOWN_LABELS)
-                if cells.dtype == object
-                else f"{cells.min()} to {cells.max()}",
-            )
-            for name, cells in table.items()
-        ]
+        lines: Lines = [(name, _values(cells)) for name, cells in table.items()]
         size = f"{counted(len(table), 'synthetic row')}, which imitate about {answer.synthetic.real_rows:,} real ones"
         yield f"{size}:", [("column", "values"), *lines]
     if answer.weights is not None:
@@ -60,6 +52,12 @@ def synthetic_table(answer: Answer) -> pd.DataFrame:
         if column.kind == "date":
             table[column.name] = ColumnType("datetime64[s]").dates(table[column.name].to_numpy())
     return table
+
+
+def _values(cells: pd.Series) -> str:
+    if cells.dtype == object:
+        return quoted(sorted(cells.dropna().unique()), _SHOWN_LABELS)
+    return f"{cells.min()} to {cells.max()}"
 
 
 def _summary_lines(summary: Summary) -> Lines:

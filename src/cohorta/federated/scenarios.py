@@ -15,7 +15,8 @@ from cohorta.table.values import as_numbers
 _EQUAL, _SCARCE = (2000, 2000, 2000), (2000, 500, 50)
 SIZES = {1: _EQUAL, 2: _SCARCE, 3: _SCARCE, 4: _EQUAL, 5: _SCARCE, 6: _SCARCE, 7: (3500, 3500)}
 _SMALLEST = 50
-# In scenarios 4 to 6, the share of sites 2 and 3 that is at or below the median.
+_SKEWED = (4, 5, 6)
+# In those scenarios, the share of sites 2 and 3 that is at or below the median.
 _YOUNG_SHARE = {1: 0.95, 2: 0.05}
 _MAX_SITES = 200
 
@@ -58,13 +59,13 @@ def split_as(table: pd.DataFrame, scenario: int, outcome: list[str], column: str
     young = np.zeros(len(table), bool)
     if scenario >= 4:
         column = find_column(table, column, "For `column=`, the table has")
-    if scenario in (4, 5, 6):
+    if scenario in _SKEWED:
         values = as_numbers(table[column]).to_numpy()
         young = values <= np.nanmedian(values[~test])
 
     free, sites, tests, typical = ~test, {}, {}, {}
     for index, size in reversed(list(enumerate(_sizes(scenario, int(free.sum()))))):
-        name, share = f"site {index + 1}", _YOUNG_SHARE.get(index) if scenario in (4, 5, 6) else None
+        name, share = f"site {index + 1}", _YOUNG_SHARE.get(index) if scenario in _SKEWED else None
         rows = _draw(free, young, size, share, rng)
         free, sites[name], tests[name] = free & ~rows, table[rows], table[test]
         most = test.sum() if share is None else min((test & young).sum() / share, (test & ~young).sum() / (1 - share))

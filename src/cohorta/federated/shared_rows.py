@@ -56,5 +56,6 @@ def check_rows(rows: SyntheticRows, outcome: list[str]) -> None:
     if outcome:
         kinds = [by_name[name].kind for name in outcome if name in by_name]
         require(kinds == ["number", "category"], "it lacks the outcome")
-        time, event = (unpack(rows)[name] for name in outcome)
+        table = unpack(replace(rows, columns=[by_name[name] for name in outcome]))
+        time, event = (table[name] for name in outcome)
         require((time >= 0).all() and event.notna().all(), "an outcome is empty or negative")

@@ -10,11 +10,11 @@ from msgspec.structs import replace
 
 import cohorta
 from cohorta.errors import CohortaError, InputError, quiet, warn
-from cohorta.federated.in_process import Federation, make_study, open_sites
+from cohorta.federated.in_process import Federation, open_sites
 from cohorta.federated.scenarios import Split, split_as, split_by
 from cohorta.federated.site import Site
 from cohorta.federated.strategies.isolated import alone
-from cohorta.federated.study import STRATEGIES, Policy, Study
+from cohorta.federated.study import STRATEGIES, Policy, Study, make_study
 from cohorta.metrics.brier import integrated_brier_score
 from cohorta.metrics.c_index import concordance
 from cohorta.survival.out_of_fold import Scoring

@@ -12,7 +12,7 @@ import pandas as pd
 from cohorta.arrays import Bools, Ints
 from cohorta.errors import InputError, quoted, warn
 from cohorta.federated.messages import Summary
-from cohorta.federated.natural import natural_form, read_outcome
+from cohorta.federated.natural import by_loose_name, natural_form, read_outcome
 from cohorta.federated.study import Policy, Study
 from cohorta.federated.summaries import summarise
 from cohorta.synthesis.columns import KINDS, read_fields, stated_kinds
@@ -43,19 +43,20 @@ class Site:
     def __init__(self, name: str, table: Any, study: Study, policy: Policy) -> None:
         self.name, self.study, self.policy = name, study, policy
         table, self.own_names = _under_study_names(as_frame(table).reset_index(drop=True), study, policy)
-        self.unmatched = [name for name in (*study.exclude, *study.categorical) if not _among(table, [name])]
-        own = [self.own_names.get(column, column) for column in table]
-        excluded = find_columns(own, policy.exclude)
-        left_out = [name for name, mine in zip(table, own, strict=True) if mine in excluded or not study.uses(name)]
+        present = by_loose_name(table)
+        self.unmatched = [name for name in (*study.exclude, *study.categorical) if loose_name(name) not in present]
+        own = {self.own_names.get(name, name): name for name in table}
+        used = set(study.used(table)) - {own[mine] for mine in find_columns(own, policy.exclude)}
+        left_out = [name for name in table if name not in used]
         if needed := [name for name in left_out if name in study.required]:
             raise InputError(f"The study needs column {quoted(needed)}, which is excluded.")
         self.table, self.hidden = without_columns(table, left_out)
-        if len(set(map(loose_name, self.table))) < self.table.shape[1]:
+        if len(present := by_loose_name(self.table)) < self.table.shape[1]:
             raise InputError("Two columns have names that differ only in case or spacing. Rename or exclude one.")
 
         self.labelled = [*_among(self.table, study.categorical), *filter(None, [study.event, study.by])]
         stated = {
-            name: kind for name, kind in (study.settings.get("kinds") or {}).items() if _among(self.table, [name])
+            name: kind for name, kind in (study.settings.get("kinds") or {}).items() if loose_name(name) in present
         }
         stated = dict.fromkeys(self.labelled, "category") | stated_kinds(self.table, stated)
         if study.model != "VAEBGM":
@@ -78,6 +79,9 @@ class Site:
         vars(part).pop("natural", None)
         part.table, part.patients = self.table[rows].reset_index(drop=True), pd.factorize(self.patients[rows])[0]
         return part
+
+    def without(self, rows: Bools | None) -> "Site":
+        return self if rows is None else self[~rows]
 
     @property
     def unused(self) -> list[str]:

@@ -1,15 +1,20 @@
 """What all sites agree to do, and what each one allows."""
 
+import secrets
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 import msgspec
+import numpy as np
+import pandas as pd
 from msgspec import Meta
 
 import cohorta
 from cohorta.errors import InputError, quoted
 from cohorta.federated.messages import Kind, digest
 from cohorta.table.frames import loose_name
+from cohorta.table.restore import plain
 
 if TYPE_CHECKING:
     from cohorta.estimator import Estimator
@@ -85,10 +90,15 @@ class Study(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
         """The columns that every site must have."""
         return [*self.outcome_columns, *filter(None, [self.by, self.start])]
 
-    def uses(self, column: str) -> bool:
-        if self.model == "curves":
-            return loose_name(column) in map(loose_name, self.required)
-        return loose_name(column) not in map(loose_name, self.exclude)
+    @property
+    def predicts(self) -> bool:
+        """Whether each site gets a survival model."""
+        return self.model in ("SAVAE", "CoxPH")
+
+    def used(self, columns: Iterable[str]) -> list[str]:
+        """Those of the `columns` that take part."""
+        listed = set(map(loose_name, self.required if self.model == "curves" else self.exclude))
+        return [name for name in columns if (loose_name(name) in listed) == (self.model == "curves")]
 
     def estimator(self, **changes: Any) -> Any:
         """The study's model, unfitted and checked."""
@@ -123,6 +133,38 @@ def checked(values: dict[str, Any], kind: type[_Settings], what: str) -> _Settin
         if isinstance(error.__cause__, InputError):
             raise error.__cause__ from None
         raise InputError(f"{what}: {str(error).replace('$.', '')}.") from error
+
+
+def make_study(sites: list[str], model: Any, strategy: str | None, seed: int | None, **options: Any) -> Study:
+    """From an unfitted model. The seed is `seed`, else the model's `random_state`, else a fresh one."""
+    name = model if isinstance(model, str) else type(model).__name__
+    if name not in STRATEGIES or isinstance(model, str) != (name == "curves"):
+        raise InputError('A federation takes co.SAVAE(), co.VAEBGM(), co.CoxPH() or "curves".')
+    settings = {} if name == "curves" else _changed_settings(model)
+    settings.pop("verbose", None)
+    seed = next(own for own in (seed, settings.pop("random_state", None), secrets.randbits(32)) if own is not None)
+    given = _plain_options({key: settings.pop(key, None) for key in ("time", "event", "exclude")})
+    given |= _plain_options(options) | {"sites": sites, "model": name, "settings": settings, "seed": plain(seed)}
+    study = checked(given | {"strategy": (strategy or STRATEGIES[name][0]).lower()}, Study, "The study's settings")
+    if name != "curves":
+        study.estimator()
+    return study
+
+
+def _changed_settings(model: Any) -> dict[str, Any]:
+    usual = type(model)().get_params(deep=False)
+    return {key: own for key, own in model.get_params(deep=False).items() if repr(own) != repr(usual[key])}
+
+
+def _plain_options(options: dict[str, Any]) -> dict[str, Any]:
+    """Those that are given, in JSON's types."""
+    given = {key: own.item() if isinstance(own, np.generic) else own for key, own in options.items() if own is not None}
+    for key in given.keys() & {"censored", "causes", "exclude", "categorical", "times"}:
+        listed = given[key] if pd.api.types.is_list_like(given[key]) else [given[key]]
+        given[key] = list(map(plain if key == "times" else str, listed))
+        if not given[key]:
+            del given[key]
+    return given
 
 
 def read_settings(path: Path, kind: type[_Settings]) -> _Settings:

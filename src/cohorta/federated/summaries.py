@@ -7,14 +7,13 @@ import numpy as np
 import pandas as pd
 
 from cohorta.arrays import Floats, Ints
-from cohorta.federated.messages import Cell, ColumnKind, ColumnSummary, Summary
+from cohorta.federated.messages import MAX_LABELS, Cell, ColumnKind, ColumnSummary, Summary
 from cohorta.federated.natural import category
 from cohorta.synthesis.codec import CLOCK_STEPS, STEPS, Codec, holders
 from cohorta.table.schema import RARE_BELOW
 
 _MAX_STAND_IN_ROWS = 20_000
 _MAX_STAND_IN_CELLS = 4_000_000
-_MAX_LABELS = 10_000
 _FEW_VALUES = 20
 
 
@@ -23,8 +22,13 @@ def rounded(count: float) -> int:
     return RARE_BELOW * round(count / RARE_BELOW)
 
 
+def rounded_nonzero(count: float) -> int:
+    """For a count of something that is there."""
+    return max(rounded(count), RARE_BELOW)
+
+
 def rounded_up(count: int) -> int:
-    """For a count that must not read as none."""
+    """For a count that reads as none only if it is none."""
     return RARE_BELOW * -(-int(count) // RARE_BELOW)
 
 
@@ -50,7 +54,7 @@ def summarise(
             label: cells_of(time[own], patients[own], "number", small_counts) for label, own in by_label.items()
         }
     shown = {label: cells for label, cells in follow_up.items() if cells}
-    return Summary(rows=max(rounded(len(table)), RARE_BELOW), columns=columns, follow_up=shown)
+    return Summary(rows=rounded_nonzero(len(table)), columns=columns, follow_up=shown)
 
 
 def cells_of(values: Floats, patients: Ints, kind: str, small_counts: bool = False) -> list[Cell]:
@@ -58,7 +62,7 @@ def cells_of(values: Floats, patients: Ints, kind: str, small_counts: bool = Fal
         return [(float(value), float(value), 0.0, int(rows)) for value, rows in counts.items()]
     codec = Codec.of_numbers(values, patients, 1, CLOCK_STEPS if kind == "date" else STEPS)
     parts = zip(codec.low.tolist(), codec.high.tolist(), codec.step.tolist(), codec.rows, strict=True)
-    return [(low, high, step, max(rounded(rows), RARE_BELOW)) for low, high, step, rows in parts]
+    return [(low, high, step, rounded_nonzero(rows)) for low, high, step, rows in parts]
 
 
 def _labels(cells: pd.Series, patients: Ints, small_counts: bool) -> dict[str, int]:
@@ -66,12 +70,12 @@ def _labels(cells: pd.Series, patients: Ints, small_counts: bool) -> dict[str, i
     codes = column.read(cells, report=False)[present].astype(int)
     shown = np.flatnonzero(holders(codes, patients[present]) >= (1 if small_counts else RARE_BELOW))
     rows = np.bincount(codes)
-    return commonest({column.levels[code]: max(rounded(rows[code]), RARE_BELOW) for code in shown})
+    return commonest({column.levels[code]: rounded_nonzero(rows[code]) for code in shown})
 
 
 def commonest(labels: dict[str, int]) -> dict[str, int]:
     """As many as a summary may hold."""
-    return dict(sorted(labels.items(), key=lambda item: -item[1])[:_MAX_LABELS])
+    return dict(sorted(labels.items(), key=lambda item: -item[1])[:MAX_LABELS])
 
 
 def draw_values(cells: list[Cell], size: int, rng: np.random.Generator) -> Floats:

@@ -2,7 +2,9 @@
 
 import datetime
 import ipaddress
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 from cryptography import x509
@@ -38,18 +40,21 @@ def public_pem(key: ec.EllipticCurvePublicKey) -> bytes:
     return key.public_bytes(serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo)
 
 
-def read_key(path: Path) -> ec.EllipticCurvePrivateKey | ec.EllipticCurvePublicKey:
-    """A .pub file holds a public key, and any other a private one."""
+def read_private_key(path: Path) -> ec.EllipticCurvePrivateKey:
+    return _read_key(path, lambda pem: serialization.load_pem_private_key(pem, None), ec.EllipticCurvePrivateKey)
+
+
+def read_public_pem(path: Path) -> bytes:
+    """Spelled as the site will send it."""
+    return public_pem(_read_key(path, serialization.load_pem_public_key, ec.EllipticCurvePublicKey))
+
+
+def _read_key(path: Path, load: Callable[[bytes], Any], kind: type) -> Any:
     try:
-        content = path.read_bytes()
-        key = (
-            serialization.load_pem_public_key(content)
-            if path.suffix == ".pub"
-            else serialization.load_pem_private_key(content, None)
-        )
+        key = load(path.read_bytes())
     except (OSError, ValueError, TypeError) as error:
         raise InputError(f"Cannot read the key {path}. Was the study prepared with --address?") from error
-    if not isinstance(key, ec.EllipticCurvePrivateKey | ec.EllipticCurvePublicKey):
+    if not isinstance(key, kind):
         raise InputError(f"{path} is not an elliptic-curve key.")
     return key
 

@@ -9,9 +9,10 @@ from flwr.supercore.date import now
 from flwr.supercore.inflatable.inflatable_object import get_all_nested_objects, get_object_tree, iterate_object_tree
 from flwr.supercore.inflatable.inflatable_utils import inflate_object_from_contents
 
-from cohorta.federated.messages import require
+from cohorta.federated.messages import RefusedError, require
 
 _OBJECTS = 3
+_FOREIGN = "it is not a cohorta message"
 
 
 def wrap(
@@ -28,7 +29,7 @@ def wrap(
 def unwrap(tree: ObjectTree, fetch: Callable[[str], bytes | None]) -> bytes | None:
     """None while an object is still on its way."""
     names = [node.object_id for node in iterate_object_tree(tree)]
-    require(len(names) == _OBJECTS, "it is not a cohorta message")
+    require(len(names) == _OBJECTS, _FOREIGN)
     objects = {name: found for name in names if (found := fetch(name))}
     if len(objects) < _OBJECTS:
         return None
@@ -37,5 +38,6 @@ def unwrap(tree: ObjectTree, fetch: Callable[[str], bytes | None]) -> bytes | No
         content = message.content["cohorta"]["content"] if isinstance(message, Message) else None
     except Exception:  # Flower raises many kinds, on bytes that are somebody else's.
         content = None
-    require(isinstance(content, bytes), "it is not a cohorta message")
-    return bytes(content) if isinstance(content, bytes) else None
+    if not isinstance(content, bytes):
+        raise RefusedError(_FOREIGN)
+    return content

@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from cryptography.hazmat.primitives.asymmetric import ec
-
 from cohorta.errors import InputError, warn
 from cohorta.federated.folders import CoordinatorSettings, SiteFolder, StudyFolder
 from cohorta.federated.messages import Answer, RefusedError, State
@@ -19,10 +17,7 @@ def coordinate(path: Path, listen: str | None, timeout: float, say: Callable[[st
 
     folder = StudyFolder(path)
     coordinator = folder.coordinator()
-    public = {site: keys.read_key(path / "sites" / f"{site}.pub") for site in folder.study.sites}
-    link = Link(
-        {site: keys.public_pem(key) for site, key in public.items() if isinstance(key, ec.EllipticCurvePublicKey)}
-    )
+    link = Link({site: keys.read_public_pem(path / "sites" / f"{site}.pub") for site in folder.study.sites})
     host, port = keys.split_address(listen or read_settings(path / "coordinator.toml", CoordinatorSettings).listen)
     lost: set[str] = set()
     with link.serving(host, port, path / "coordinator.crt", path / "coordinator.key"):
@@ -52,7 +47,7 @@ def join(folder: SiteFolder, patience: float) -> State:
         raise InputError(
             f"{folder.path / 'site.toml'} has no address. Use `cohorta federate export` for a study by files."
         )
-    key, final = keys.read_key(folder.path / "site.key"), []
+    key, final = keys.read_private_key(folder.path / "site.key"), []
     keys.split_address(folder.settings.address)
 
     def respond(request: bytes) -> bytes | None:
@@ -62,8 +57,7 @@ def join(folder: SiteFolder, patience: float) -> State:
         final.append(state)
         return None
 
-    if isinstance(key, ec.EllipticCurvePrivateKey):
-        serve(folder.settings.address, folder.path / "authority.crt", key, respond, patience)
+    serve(folder.settings.address, folder.path / "authority.crt", key, respond, patience)
     return final[0]
 
 

@@ -4,9 +4,10 @@ Each site also reports its loss on held-back rows, and every network is kept as 
 """
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace as changed
+from functools import lru_cache
 from typing import Any
 
 import jax
@@ -33,6 +34,7 @@ class Averaging(AgreeingStrategy):
     sends = ("summary", "weights")
 
     _networks: Networks | None = None
+    _tasks: Callable[[Site], list[Task]]
 
     @property
     def most_rounds(self) -> int:
@@ -52,15 +54,15 @@ class Averaging(AgreeingStrategy):
 
     def model(self, site: Site, state: State, without: Bools | None = None) -> Any:
         trained = self._rebuilt(state, (state.averages or Averages()).best)
-        return self._of(state).model(site if without is None else site[~without], trained)
+        return self._networks_for(state).model(site.without(without), trained)
 
     def _begin(self, state: State) -> State:
-        starts = [_as_bytes(Layout.flatten(network)[1]) for network in self._of(state).starts]
+        starts = [_as_bytes(Layout.flatten(network)[1]) for network in self._networks_for(state).starts]
         return replace(state, averages=Averages(current=starts, best=starts))
 
     def _answer(self, site: Site, state: State) -> Answer:
         networks = self._rebuilt(state, (state.averages or Averages()).current)
-        tasks, rngs = self._of(state).tasks(site), site.rng(1, state.round).spawn(len(networks))
+        tasks, rngs = self._tasks(site), site.rng(1, state.round).spawn(len(networks))
         epochs = self.study.local_epochs * (state.round < self.most_rounds)
         with ThreadPoolExecutor(joblib.effective_n_jobs(self.study.settings.get("n_jobs", -1))) as pool:
             first = self._train(networks[0], tasks[0], epochs, rngs[0])  # Compile once, before the threads.
@@ -81,7 +83,7 @@ class Averaging(AgreeingStrategy):
         return float(loss), np.asarray(run.state.average)
 
     def _check(self, answer: Answer, state: State) -> None:
-        sent, count = answer.weights or Weights(), len(self._of(state).starts)
+        sent, count = answer.weights or Weights(), len(self._networks_for(state).starts)
         require(len(sent.losses) == count, f"it has {len(sent.losses)} losses for {count} networks")
         if state.round < self.most_rounds or sent.networks:
             self._rebuilt(state, sent.networks)
@@ -104,14 +106,15 @@ class Averaging(AgreeingStrategy):
         current = [_as_bytes(np.average(vectors, axis=0, weights=rows)) for vectors in by_network]
         return replace(state, averages=replace(kept, current=current))
 
-    def _of(self, state: State) -> Networks:
+    def _networks_for(self, state: State) -> Networks:
         agreed = self.agreed(state)
         if self._networks is None or self._networks.agreed is not agreed:
             self._networks = (GeneratorNetworks if self.study.model == "VAEBGM" else SurvivalNetworks)(agreed)
+            self._tasks = lru_cache(1)(self._networks.tasks)  # A site trains on the same rows in every round.
         return self._networks
 
     def _rebuilt(self, state: State, packed: list[bytes]) -> list[Any]:
-        starts, networks = self._of(state).starts, []
+        starts, networks = self._networks_for(state).starts, []
         require(len(packed) == len(starts), f"it has {len(packed)} networks, not {len(starts)}")
         for index, (start, content) in enumerate(zip(starts, packed, strict=True), start=1):
             layout, like, fixed = Layout.flatten(start)

@@ -9,9 +9,10 @@ import pandas as pd
 from msgspec.structs import replace
 
 from cohorta.arrays import Bools
+from cohorta.errors import InputError
 from cohorta.federated.agreement import agree, check_summary
 from cohorta.federated.cohorts import Agreed
-from cohorta.federated.messages import KINDS, Answer, RefusedError, State, Summary, require
+from cohorta.federated.messages import KINDS, MAX_COLUMNS, Answer, RefusedError, State, Summary, require
 from cohorta.federated.site import Site
 from cohorta.federated.study import Study
 
@@ -56,6 +57,11 @@ class Strategy(ABC):
     def request(self, state: State, site: str) -> State:
         """The part of the state that one site needs."""
         return state
+
+    def require_narrow(self, site: Site) -> None:
+        """Refuse a table that is too wide, before any work on it and before anything leaves."""
+        if (count := len(site.natural.columns if "synthetic" in self.sends else site.covariates)) > MAX_COLUMNS:
+            raise InputError(f"The table has {count:,} columns to send; the limit is {MAX_COLUMNS:,}.")
 
     def kept_back(self, site: Site) -> Bools:
         """Rows that nothing sent may depend on, so that they can judge the result."""

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from cohorta.arrays import Bools, Floats
 from cohorta.errors import FitError, InputError, counted, quoted
-from cohorta.federated.messages import Answer, CoxState, CoxSums, Newton, Score, State, require
+from cohorta.federated.messages import MAX_COUNT, Answer, CoxState, CoxSums, Newton, Score, State, require
 from cohorta.federated.site import Site
 from cohorta.federated.strategies import cox_search, cox_sums
 from cohorta.federated.strategies.base import AgreeingStrategy
@@ -26,6 +26,7 @@ from cohorta.survival.regression import Estimate
 from cohorta.table.cohort import Cohort
 from cohorta.table.design import MAX_RELATED, Design, independent_terms
 from cohorta.table.outcome import cause_number
+from cohorta.table.schema import RARE_BELOW
 from cohorta.table.values import label_key
 
 _MAX_TERMS = 500
@@ -45,6 +46,13 @@ class StratifiedCox(AgreeingStrategy):
             return state
         causes = {label: Newton(coef=own.coef, done=own.done) for label, own in state.cox.causes.items()}
         return replace(state, cox=replace(state.cox, causes=causes))
+
+    def require_narrow(self, site: Site) -> None:
+        """A column in which fewer than ten rows differ may make no term, so it is not counted."""
+        counts = (site.natural[name].value_counts() for name in site.covariates)
+        if (terms := sum(own.iloc[1:].sum() >= 2 * RARE_BELOW for own in counts)) > _MAX_TERMS:
+            raise InputError(f"The columns make {terms:,} terms or more; a federated Cox model takes {_MAX_TERMS}.")
+        super().require_narrow(site)
 
     def model(self, site: Site, state: State, without: Bools | None = None) -> Any:
         """The common coefficients, with the site's own baseline hazard."""
@@ -120,7 +128,7 @@ class StratifiedCox(AgreeingStrategy):
         # With a site lost the likelihood is another one, so each search starts again from where it stands.
         causes = {label: cox_search.begin(own.coef) if lost else own for label, own in _causes(state).items()}
         for label, total in totals.items():
-            events = min(sum(own.scores[label].events for own in sent), 10**9)
+            events = min(sum(own.scores[label].events for own in sent), MAX_COUNT)
             causes[label] = replace(cox_search.step(causes[label], total, self._ridge(state)), events=events)
         finished = all(own.done for own in causes.values())
         if not finished and state.round >= self.most_rounds:

@@ -10,7 +10,7 @@ from cohorta.errors import InputError
 from cohorta.federated.cohorts import Agreed
 from cohorta.federated.messages import Score
 from cohorta.federated.site import Site
-from cohorta.federated.summaries import rounded
+from cohorta.federated.summaries import rounded_nonzero
 from cohorta.stats.cox import CoxScore, cox_score
 from cohorta.stats.partial_likelihood import RiskSets
 from cohorta.synthesis.codec import holders
@@ -76,10 +76,8 @@ def own_score(site: Site, sets: RiskSets, terms: Floats, coef: Floats) -> Score:
         return as_score((0.0, *nothing))
     with np.errstate(all="ignore"):
         found = cox_score(sets, terms, coef)
-    return as_score(
-        found if (np.abs([found[0], *found[1], *found[2].ravel()]) < -_WORST).all() else (_WORST, *nothing),
-        max(rounded(len(sets.events)), RARE_BELOW),
-    )
+    usable = (np.abs([found[0], *found[1], *found[2].ravel()]) < -_WORST).all()
+    return as_score(found if usable else (_WORST, *nothing), rounded_nonzero(len(sets.events)))
 
 
 def as_score(parts: CoxScore, events: int = 0) -> Score:

@@ -28,7 +28,7 @@ class Isolated(Strategy):
         return replace(state, finished=True)
 
     def model(self, site: Site, state: State, without: Bools | None = None) -> Any:
-        return alone(self.study, site if without is None else site[~without])
+        return alone(self.study, site.without(without))
 
 
 def alone(study: Study, site: Site) -> Any:

@@ -10,12 +10,13 @@ import pandas as pd
 
 from cohorta.arrays import Floats, Ints
 from cohorta.federated.cohorts import Agreed
-from cohorta.federated.natural import read_natural
+from cohorta.federated.natural import by_loose_name, can_fold_case, read_natural
 from cohorta.federated.own_terms import own_labels
-from cohorta.federated.site import Site
+from cohorta.federated.site import FOLDS, Site
 from cohorta.neural.training import Schedule
 from cohorta.survival.experience import Experience
 from cohorta.synthesis.codec import UNKNOWN
+from cohorta.synthesis.columns import Field
 from cohorta.synthesis.engines import TokenEngine
 from cohorta.synthesis.latent import LatentMixture
 from cohorta.synthesis.learning import OUTCOME_SCHEDULE
@@ -96,8 +97,8 @@ class GeneratorNetworks(Networks):
 
     def tasks(self, site: Site) -> list[Task]:
         values = self._values(site)
-        fold = deal_folds(np.zeros(len(site), int), site.patients, 5, site.rng(3))
-        splits = [(np.flatnonzero(fold != index), np.flatnonzero(fold == index)) for index in range(5)]
+        fold = deal_folds(np.zeros(len(site), int), site.patients, FOLDS, site.rng(3))
+        splits = [(np.flatnonzero(fold != index), np.flatnonzero(fold == index)) for index in range(FOLDS)]
         tasks = [Task(self._data(site, values), self.draft.schedule(self.agreed.summary.rows), splits[0])]
         if self.source.outcome is not None:
             outcome = self.source.outcome[0]
@@ -127,21 +128,8 @@ class GeneratorNetworks(Networks):
 
     def _values(self, site: Site) -> dict[str, Floats]:
         """The site's cells, with labels as positions among the agreed ones."""
-        columns = [
-            Column(
-                f.name,
-                "category",
-                levels=tuple(map(str, f.labels)),
-                fold_case=len({str(x).casefold() for x in f.labels}) == len(f.labels),
-            )
-            if f.kind == "category"
-            else Column(f.name, "number")
-            for f in self.source.fields
-        ]
-        matrix, own = (
-            read_natural(Schema(tuple(columns)), site.natural),
-            {loose_name(name): name for name in site.natural},
-        )
+        columns = tuple(map(_as_column, self.source.fields))
+        matrix, own = read_natural(Schema(columns), site.natural), by_loose_name(site.natural)
         for cells, column in zip(matrix.T, columns, strict=True):
             if column.kind == "category" and (name := own.get(loose_name(column.name))):
                 cells[np.isnan(cells) & site.natural[name].notna().to_numpy()] = UNKNOWN
@@ -152,7 +140,13 @@ class GeneratorNetworks(Networks):
         return np.column_stack([variable.read(values) for variable in self.source.variables] or [np.zeros(size)])
 
     def _data(self, site: Site, values: dict[str, Floats]) -> Any:
-        data, own = self.engine.data(self._matrix(values)), set(map(loose_name, site.natural))
+        data, own = self.engine.data(self._matrix(values)), by_loose_name(site.natural)
         if isinstance(self.engine, TokenEngine):
             data[:, [i for i, v in enumerate(self.source.variables) if loose_name(v.columns[0]) not in own]] = UNKNOWN
         return data
+
+
+def _as_column(field: Field) -> Column:
+    if field.kind != "category":
+        return Column(field.name, "number")
+    return Column(field.name, "category", levels=tuple(map(str, field.labels)), fold_case=can_fold_case(field.labels))

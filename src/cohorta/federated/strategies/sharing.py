@@ -53,7 +53,7 @@ class Sharing(Strategy):
         return replace(state, synthetic={name: rows for name, rows in state.synthetic.items() if name != site})
 
     def model(self, site: Site, state: State, without: Bools | None = None) -> Any:
-        site = site if without is None else site[~without]
+        site = site.without(without)
         others = [rows for name, rows in state.synthetic.items() if name != site.name]
         if not others:
             return alone(self.study, site)
