@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from cohorta.arrays import Floats
-from cohorta.report.figures import COLOURS, new_figure
+from cohorta.report.figures import COLOURS, grid_shape, new_figure
 
 _MOST_BARS = 20
 _MOST_LEVELS = 12
@@ -33,8 +33,7 @@ def draw_importance(importance: pd.Series, sage: pd.DataFrame | None) -> Figure:
 
 def draw_effects(effects: Sequence[pd.DataFrame], subject: str) -> Figure:
     """A panel for each frame of `risk`, `p10` and `p90` by a column's values."""
-    columns = min(len(effects), 3)
-    rows = -(-len(effects) // columns)
+    rows, columns = grid_shape(len(effects))
     with new_figure(0.6 + 2.9 * columns, 0.4 + 2.5 * rows) as figure:
         top = min(1.0, 1.08 * max([1e-3, *(float(effect["p90"].max()) for effect in effects)]))
         for index, effect in enumerate(effects, start=1):
@@ -54,8 +53,7 @@ def draw_patient(
     times: Floats, panels: Sequence[tuple[str, Floats]], level: float, time_label: str, cohort_label: str
 ) -> Figure:
     """A panel for each titled set of the patient's risk, its lower and upper edge, and the cohort's risk."""
-    columns = min(len(panels), 3)
-    rows = -(-len(panels) // columns)
+    rows, columns = grid_shape(len(panels))
     with new_figure(8.5, 0.4 + (2.5 if rows == 1 else 1.7) * rows) as figure:
         top = min(1.0, 1.08 * max([1e-3, *(float(np.max(curves)) for _, curves in panels)]))
         for index, (title, (risk, lower, upper, cohort)) in enumerate(panels, start=1):

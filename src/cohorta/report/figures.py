@@ -37,6 +37,12 @@ def new_figure(width: float, height: float) -> Iterator[Figure]:
         yield Figure((width, height), layout="constrained")
 
 
+def grid_shape(panels: int, across: int = 3) -> tuple[int, int]:
+    """The rows and columns for that many panels."""
+    columns = min(panels, across)
+    return -(-panels // columns), columns
+
+
 def check_format(path: PathLike) -> str:
     if (suffix := Path(path).suffix.lower()) not in FORMATS:
         raise InputError(f"A figure's name must end in {', '.join(FORMATS)}, but {path} does not.")

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from cohorta.arrays import Floats, Ints
-from cohorta.report.figures import new_figure
+from cohorta.report.figures import grid_shape, new_figure
 
 _MOST_POINTS = 2000
 _MOST_MARKS = 400
@@ -36,8 +36,8 @@ def round_times(first: float, last: float) -> Floats:
 def draw_group_curves(
     panels: list[Panel], span: tuple[float, float], ticks: Floats, at_risk: Mapping[str, Ints], time_label: str, by: str
 ) -> Figure:
-    columns, table_height = min(len(panels), 2), 0.22 * (len(at_risk) + 1.6)
-    rows = -(-len(panels) // columns)
+    rows, columns = grid_shape(len(panels), 2)
+    table_height = 0.22 * (len(at_risk) + 1.6)
     with new_figure(0.6 + 5.6 * columns, rows * (3.9 + table_height)) as figure:
         grid = figure.add_gridspec(2 * rows, columns, height_ratios=[3.4, table_height] * rows)
         for index, panel in enumerate(panels):

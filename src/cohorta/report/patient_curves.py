@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from cohorta.arrays import Floats
-from cohorta.report.figures import COLOURS, new_figure
+from cohorta.report.figures import COLOURS, grid_shape, new_figure
 
 
 def draw_patient_curves(
@@ -16,8 +16,7 @@ def draw_patient_curves(
 
     Up to ten patients are named; more are drawn as a cloud.
     """
-    columns = min(len(panels), 3)
-    rows = -(-len(panels) // columns)
+    rows, columns = grid_shape(len(panels))
     with new_figure(2.2 + 3.8 * columns, 0.5 + 3.4 * rows) as figure:
         for index, (title, (curves, *edges)) in enumerate(panels.items(), start=1):
             axes = figure.add_subplot(rows, columns, index)

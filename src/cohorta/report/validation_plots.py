@@ -6,8 +6,15 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from cohorta.report.figures import COLOURS, new_figure
+from cohorta.arrays import Floats
+from cohorta.report.figures import COLOURS, grid_shape, new_figure
 from cohorta.report.numbers import p_clause
+
+_THIRDS = {"Highest third": COLOURS[1], "Middle third": COLOURS[7], "Lowest third": COLOURS[0]}
+
+
+def _from_zero(curve: pd.Series) -> tuple[Floats, Floats]:
+    return np.append(0, curve.index), np.append(0, curve)
 
 
 def _percent(share: float, position: float) -> str:
@@ -16,8 +23,7 @@ def _percent(share: float, position: float) -> str:
 
 def draw_calibration(models: Mapping[str, pd.DataFrame]) -> Figure:
     """A panel for each model's frame of `predicted`, `observed`, `lower` and `upper`."""
-    columns = min(len(models), 4 if len(models) > 6 or len(models) == 4 else 3)
-    rows = -(-len(models) // columns)
+    rows, columns = grid_shape(len(models), 4 if len(models) > 6 or len(models) == 4 else 3)
     top = min(1.0, 1.08 * max(table[["predicted", "upper"]].max(axis=None) for table in models.values()))
     with new_figure(2.45 * columns + 0.4, 2.6 * rows + 0.3) as figure:
         for index, (name, table) in enumerate(models.items()):
@@ -57,13 +63,8 @@ def draw_risk_groups(models: Mapping[str, pd.DataFrame], time_label: str) -> Fig
     with new_figure(3.7 * len(models) + 1.8, 3.3) as figure:
         for index, (name, table) in enumerate(models.items()):
             axes = figure.add_subplot(1, len(models), index + 1, title=name, xlabel=time_label)
-            colours = dict(
-                zip(("Highest third", "Middle third", "Lowest third"), np.take(COLOURS, [1, 7, 0]), strict=True)
-            )
             for group, curve in table.items():
-                axes.step(
-                    np.append(0, curve.index), np.append(0, curve), where="post", color=colours[group], label=group
-                )
+                axes.step(*_from_zero(curve), where="post", color=_THIRDS[group], label=group)
             axes.set(
                 xlim=(0, table.index[-1]), ylim=(0, min(1, 1.08 * top)), ylabel="Observed incidence" * (index == 0)
             )
@@ -79,7 +80,7 @@ def draw_whole_calibration(curves: pd.DataFrame, bins: pd.DataFrame, p: float, t
     with new_figure(8.6, 2.9) as figure:
         over_time, by_bin = figure.subplots(1, 2)
         for (name, curve), style in zip(curves.items(), ("-", "--"), strict=True):
-            over_time.plot(np.append(0, curve.index), np.append(0, curve), style, label=name)
+            over_time.plot(*_from_zero(curve), style, label=name)
         over_time.set(xlabel=time_label, ylabel="Risk", xlim=(0, curves.index[-1]), ylim=(0, None))
         over_time.yaxis.set_major_formatter(_percent)
         over_time.legend(loc="upper left")
