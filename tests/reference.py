@@ -1,6 +1,8 @@
 """The clinical tables and R's values for them."""
 
 import json
+import subprocess
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -64,5 +66,12 @@ def frame(time, event, **more):
     return pd.DataFrame({"time": time, "event": event, **more})
 
 
-# A child process's own peak memory, in kB. `getrusage` would start from that of the process which ran it.
-PEAK_MEMORY = "int(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+def peak_memory(work, setup=""):
+    """The kB by which `work` raises a child process's peak memory after `setup`, and what it wrote to stderr."""
+    if sys.platform != "linux":
+        pytest.skip("reads Linux's peak memory")
+    # `getrusage` would start from the peak of the process which ran the child.
+    peak = "int(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+    script = f"{setup}\nbefore = {peak}\n{work}\nprint({peak} - before)"
+    done = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True)
+    return int(done.stdout), done.stderr

@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
@@ -11,7 +8,7 @@ import cohorta as co
 from cohorta.stats.risk_sets import RiskTable, step_values
 from cohorta.survival.observations import event_intervals
 from cohorta.table.outcome import as_outcome
-from tests.reference import PEAK_MEMORY, clinical, frame
+from tests.reference import clinical, frame, peak_memory
 
 
 class Gompertz(co.TimeDistribution):
@@ -119,14 +116,11 @@ def test_the_progress_bar_can_be_asked_for(capsys):
     assert "100%" in capsys.readouterr().err
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's peak memory")
 def test_curves_for_200_000_patients_take_little_memory():
-    script = (
+    setup = (
         "import numpy as np, cohorta as co\n"
         "old, new = (co.datasets.simulate(rows, random_state=0) for rows in (20_000, 200_000))\n"
         "model = co.SAVAE(max_epochs=1).fit(old.X, old.y)\n"
-        f"before = {PEAK_MEMORY}\n"
-        "assert model.predict_survival(new.X, np.linspace(0.5, 5, 10)).shape == (200_000, 10)\n"
-        f"print({PEAK_MEMORY} - before)"
     )
-    assert int(subprocess.run([sys.executable, "-c", script], check=True, capture_output=True).stdout) < 400_000
+    work = "assert model.predict_survival(new.X, np.linspace(0.5, 5, 10)).shape == (200_000, 10)"
+    assert peak_memory(work, setup)[0] < 400_000

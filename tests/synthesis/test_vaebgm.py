@@ -1,7 +1,5 @@
 import datetime
 import pickle
-import subprocess
-import sys
 from functools import cache
 
 import numpy as np
@@ -12,7 +10,7 @@ from scipy.stats import ks_2samp
 from sklearn.base import clone
 
 import cohorta as co
-from tests.reference import PEAK_MEMORY, clinical
+from tests.reference import clinical, peak_memory
 
 pytestmark = pytest.mark.filterwarnings("ignore:In the synthetic table")
 
@@ -261,7 +259,6 @@ def test_bad_settings_are_refused(settings, message):
         co.VAEBGM(**settings).fit(clinical("gbsg2")[0])
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's peak memory")
 def test_many_identifiers_and_codes_take_little_memory():
     script = (
         "import numpy as np, pandas as pd, cohorta as co\n"
@@ -269,12 +266,11 @@ def test_many_identifiers_and_codes_take_little_memory():
         "table = pd.DataFrame({'patient_id': [f'P{row}' for row in range(20_000)], 'code': codes})\n"
         "made = co.VAEBGM(random_state=0).fit(table).sample(20_000)\n"
         "assert not made['patient_id'].isin(table['patient_id']).any() and made['code'].isin(codes).all()\n"
-        f"print({PEAK_MEMORY})"
     )
-    done = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True)
-    assert int(done.stdout) < 2_000_000
-    assert "'patient_id' (identifier)" in done.stderr
-    assert "grouped" in done.stderr
+    peak, notes = peak_memory(script)
+    assert peak < 1_900_000
+    assert "'patient_id' (identifier)" in notes
+    assert "grouped" in notes
 
 
 def test_an_excluded_identifier_still_tells_whose_rows_belong_together():
