@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +11,8 @@ from scipy.spatial.distance import cdist
 import cohorta as co
 from cohorta.auditing import neighbours
 from cohorta.auditing.bins import Bins
-from cohorta.auditing.joint import discrepancy
+from cohorta.auditing.discriminators import Contest, Judgement
+from cohorta.auditing.joint import discrepancy, giveaways
 from cohorta.auditing.space import Space
 from cohorta.auditing.tables import Feature, Rows, Tables
 from tests.auditing.tables import GBSG2_OUTCOME, audit, simulated, thirds
@@ -117,3 +120,13 @@ def test_no_bin_holds_one_to_four_patients(seed, rows, digits, repeats, labels):
     bins = Bins.of(feature, 0, real, real)
     held = [real.holders(bins.position(real.values[:, 0]) == place) for place in range(len(bins.names))]
     assert all(count >= 5 for count in held)
+
+
+def test_a_wide_tables_giveaway_is_found_in_a_bounded_number_of_trials():
+    rng, trials = np.random.default_rng(0), []
+    values, real = rng.normal(size=(600, 1000)), np.arange(600) < 300
+    values[real, 777] += 2
+    contest = Contest([Feature(str(index), "number") for index in range(1000)], values, real, None, np.zeros(600, int))
+    judgement = Judgement(contest, [lambda rows: trials.append(1) or rows[:, 777]], values[:, 777], None)
+    assert list(giveaways(judgement, SimpleNamespace(js_interval=(0.1, 0.2)), rng)) == ["777"]
+    assert len(trials) == 120

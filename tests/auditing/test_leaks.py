@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from cohorta.auditing.edited import edited_copies
-from cohorta.auditing.matching import loose_names
-from cohorta.auditing.names import reused_names
+from cohorta.auditing.identifiers import reused_identifiers
+from cohorta.auditing.matching import text_keys
 from cohorta.auditing.tables import Tables
 from cohorta.auditing.verdicts import judge, read_limits
 from tests.auditing.tables import audit, thirds
@@ -25,7 +25,7 @@ def words(count, seed=0):
 def search(real, made, unseen, column="mrn", made_column=None):
     sides = ((column, real), (made_column or column, made), (column, unseen))
     frames = (None if own is None else pd.DataFrame({"age": np.arange(len(own)) % 7, name: own}) for name, own in sides)
-    _, findings, notes = reused_names(Tables.read(*frames))
+    _, findings, notes = reused_identifiers(Tables.read(*frames))
     return status(findings), notes
 
 
@@ -67,7 +67,7 @@ def test_real_texts_fail_whatever_their_punctuation_and_though_they_end_in_a_cou
 
 
 def test_spellings_of_a_name():
-    keys = loose_names(pd.Series(["H-12 ", "0012.0", "1-11", "11-1", "Müller, 李.", "***"]))
+    keys = text_keys(pd.Series(["H-12 ", "0012.0", "1-11", "11-1", "Müller, 李.", "***"]))
     assert keys.fillna("none").tolist() == ["h12", "12", "1 11", "11 1", "müller李", "none"]
 
 

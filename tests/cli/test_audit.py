@@ -77,3 +77,27 @@ def test_a_private_run_keeps_patients_aside_by_unseeded_lot():
     for private in (False, True):
         first, second = (Trial.plan(table, 100, options, 0, private).unseen.index for _ in range(2))
         assert (first.equals(second), 50 < len(first) < 150) == (not private, True)
+
+
+def _dated(table):
+    return table.assign(last_seen=table["admitted"] + pd.to_timedelta(table["days"], "D")).drop(columns="days")
+
+
+def test_follow_up_as_two_dates_gives_the_figures_of_its_days(run, real):
+    def survival(options):
+        run(f"{AUDIT} --event died {options} --out a.json")
+        return json.loads(Path("a.json").read_text())["utility"]["survival"][0]
+
+    by_days = survival("--time days --exclude admitted")
+    for name, seed in (("real", 0), ("made", 1)):
+        _dated(simulated(600, seed)).to_csv(f"{name}.csv", index=False)
+    assert "with --start" in run(f"{AUDIT} --time last_seen --event died").err
+    assert survival("--start admitted --end last_seen") == by_days | {"time": "days from admitted to last_seen"}
+
+
+def test_synthetic_follow_up_never_ends_before_its_start(run):
+    _dated(simulated(500, 0)).to_csv("real.csv", index=False)
+    _, out, _ = run("synthesize real.csv --start admitted --end last_seen --event died --out made.csv --report a.json")
+    made = pd.read_csv("made.csv", parse_dates=["admitted", "last_seen"])
+    assert (made["admitted"] <= made["last_seen"]).all()
+    assert json.loads(Path("a.json").read_text())["checks"]["curves"]["status"] == "pass", out

@@ -12,9 +12,9 @@ import pandas as pd
 from cohorta import settings
 from cohorta.auditing.columns import MEASURES
 from cohorta.auditing.divergence import RULES, Choice, Divergence
+from cohorta.auditing.follow_up import FollowUp, outcome_kinds
+from cohorta.auditing.identifiers import without_shared_patients
 from cohorta.auditing.measures import Disclosure, Fidelity, Utility
-from cohorta.auditing.names import without_shared_patients
-from cohorta.auditing.outcomes import FollowUp, require_outcome_columns
 from cohorta.auditing.space import Space
 from cohorta.auditing.summary import summarise
 from cohorta.auditing.tables import Tables
@@ -79,6 +79,7 @@ def audit(
     *,
     time: str | None = None,
     event: str | None = None,
+    start: str | None = None,
     censored: Any = None,
     causes: Sequence[Any] | None = None,
     target: str | None = None,
@@ -91,19 +92,19 @@ def audit(
     """Audit a table that any tool made from the `real` rows. `docs/audit.md` defines every figure and limit.
 
     `unseen` holds real rows that the generator never saw. Without them, utility and disclosure can fail but not
-    pass. `time`, `event`, `censored` and `causes` name a survival outcome, as for `outcome`, and `target` names a
-    column that matters most to predict. `limits` changes checks' limits, by name.
+    pass. `time`, `event`, `start`, `censored` and `causes` name a survival outcome, as for `outcome`, and `target`
+    names a column that matters most to predict. `limits` changes checks' limits, by name.
     """
     settings.check_settings(locals(), _RULES)
     chosen, real = read_limits(limits), as_frame(real)
-    time, event, target = (None if name is None else find_column(real, name) for name in (time, event, target))
-    require_outcome_columns(real, time, event)
-    roles = {} if time is None or event is None else {time: "number", event: "category"}
+    named = [None if name is None else find_column(real, name) for name in (time, event, start, target)]
+    time, event, start, target = named
+    roles = outcome_kinds(real, time, event, start)
     tables = Tables.read(real, synthetic, unseen, stated_kinds(real, kinds) | roles, as_list(exclude))
-    if absent := [name for name in (time, event, target) if name is not None and name not in tables.names]:
+    if absent := [name for name in named if name is not None and name not in tables.names]:
         raise InputError(f"Column {quoted(absent)} is excluded, or reads as an identifier, free text or empty.")
     tables, notes = without_shared_patients(tables)
-    follow_up = None if time is None or event is None else FollowUp.read(tables, time, event, censored, causes)
+    follow_up = None if time is None or event is None else FollowUp.read(tables, time, event, start, censored, causes)
     place = None if target is None else tables.names.index(target)
 
     space, rngs = Space.learn(tables.features, tables.real.values), np.random.default_rng(random_state).spawn(3)

@@ -8,11 +8,10 @@ from scipy.special import chdtrc
 
 from cohorta.arrays import Floats, Ints
 from cohorta.auditing.bins import Bins
-from cohorta.auditing.tables import Feature, Rows, Tables
+from cohorta.auditing.tables import Feature, Rows, Tables, label_holders
 from cohorta.auditing.tally import FEW, Tally, coarse
 from cohorta.auditing.verdicts import SIGNIFICANT, SUGGESTIVE, Finding
 from cohorta.errors import quoted
-from cohorta.synthesis.codec import holders
 from cohorta.table.schema import RARE_BELOW
 
 MEASURES = ("ks", "total_variation", "wasserstein", "js_distance", "coverage")
@@ -81,13 +80,9 @@ def drifted_columns(tables: Tables) -> list[str]:
 
 def _with_value(patients: int, missing: Tally) -> float:
     """Never so exact that it gives a hidden count away."""
-    return (
-        patients
-        if missing.hidden == FEW
-        else RARE_BELOW
-        if missing.hidden
-        else max(patients * (1 - missing.share), RARE_BELOW)
-    )
+    if missing.hidden:
+        return patients if missing.hidden == FEW else RARE_BELOW
+    return max(patients * (1 - missing.share), RARE_BELOW)
 
 
 def js_distance(first: Ints | Floats, second: Ints | Floats) -> float:
@@ -160,11 +155,8 @@ def _label_differences(tables: Tables, index: int) -> tuple[dict[str, bool], Tal
     feature, made = tables.features[index], tables.synthetic.values[:, index]
     if feature.ordered:
         return {}, Tally(0, len(made), None)
-    held = np.zeros(len(feature.labels), int)
-    for rows in filter(None, (tables.real, tables.unseen)):
-        present = ~np.isnan(cells := rows.values[:, index])
-        own = holders(cells[present].astype(int), rows.patients[present])
-        held[: len(own)] += own
+    sides = filter(None, (tables.real, tables.unseen))
+    held = np.sum([label_holders(rows.values[:, index], rows.patients, len(feature.labels)) for rows in sides], axis=0)
     lacking = np.setdiff1d(np.flatnonzero(held), made).astype(int)
     named = {feature.labels[code]: bool(held[code] >= RARE_BELOW) for code in lacking}
     return named, Tally.of(np.isin(made, np.flatnonzero(held == 0)))

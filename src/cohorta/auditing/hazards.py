@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from cohorta.arrays import Floats
-from cohorta.auditing.outcomes import FollowUp, round_down
+from cohorta.auditing.curves import round_down
+from cohorta.auditing.follow_up import FollowUp
 from cohorta.auditing.prediction import TRAININGS, luck
 from cohorta.auditing.tables import MIN_PATIENTS, Feature, Rows
 from cohorta.auditing.verdicts import Finding, reach
@@ -47,10 +48,10 @@ class Term:
 
 def plan_terms(features: Sequence[Feature], real: Rows, follow_up: FollowUp) -> list[Term]:
     """A missing number counts as average, and has a term of its own."""
-    terms = []
+    terms, outcome = [], (follow_up.time, follow_up.event, follow_up.start)
     for index, (feature, cells) in enumerate(zip(features, real.values.T, strict=True)):
         present = cells[~np.isnan(cells)]
-        if index in (follow_up.time, follow_up.event) or real.holders(~np.isnan(cells)) < MIN_PATIENTS:
+        if index in outcome or real.holders(~np.isnan(cells)) < MIN_PATIENTS:
             continue
         if not feature.ordered:
             terms += [
@@ -77,7 +78,7 @@ class CoxModels:
     """A model for each cause, on one table's rows."""
 
     def __init__(self, terms: Sequence[Term], rows: Rows, follow_up: FollowUp) -> None:
-        self.rows, self.y, self.x = rows, follow_up.outcome(rows), design(terms, rows)
+        self.rows, self.y, self.x = rows, follow_up.outcome(rows), _design(terms, rows)
         self.sets = {int(cause): RiskSets(self.y, int(cause), efron=True) for cause in self.y.causes_by_size}
         # The ridge is slight unless there are about as many terms as events.
         fits = {
@@ -112,7 +113,7 @@ class CoxModels:
         return np.cumsum(ending * hazards / np.where(total > 0, total, 1), axis=2)
 
 
-def design(terms: Sequence[Term], rows: Rows) -> Floats:
+def _design(terms: Sequence[Term], rows: Rows) -> Floats:
     return np.column_stack([term(rows.values) for term in terms])
 
 
@@ -146,7 +147,7 @@ def compare_accuracy(
     terms: Sequence[Term], real: CoxModels, made: CoxModels, unseen: Rows, follow_up: FollowUp, causes: Sequence[int]
 ) -> tuple[dict[int, dict[str, float]], list[Finding]]:
     """By cause: the `horizon`, and C and IBS on the unseen rows after each kind of training."""
-    y, x = follow_up.outcome(unseen), design(terms, unseen)
+    y, x = follow_up.outcome(unseen), _design(terms, unseen)
     late = np.quantile(y.time, min(0.9, 1 - RARE_BELOW / len(y)))
     horizon = round_down(min(float(late), Censoring.of(y).last_time_above(0.05)))
     causes = [cause for cause in causes if unseen.holders((y.event == cause) & (y.time <= horizon)) >= MIN_PATIENTS]

@@ -6,20 +6,19 @@ import numpy as np
 from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.utils.extmath import randomized_svd
 
-from cohorta.arrays import Floats, Ints
-from cohorta.auditing.discriminators import Judgement, placements
+from cohorta.arrays import Bools, Floats, Ints
+from cohorta.auditing.discriminators import Judge, Judgement, placements
 from cohorta.auditing.divergence import ENOUGH_PATIENTS, Divergence
 from cohorta.auditing.space import Space
-from cohorta.auditing.tables import Rows, Tables
+from cohorta.auditing.tables import Rows, Tables, label_holders
 from cohorta.auditing.tally import shown_shares
 from cohorta.auditing.verdicts import Finding
 from cohorta.errors import quoted
-from cohorta.synthesis.codec import holders
 from cohorta.table.schema import RARE_BELOW
 
 _KERNEL_ROWS, _PERMUTATIONS = 1000, 199
 _PROJECTED_ROWS = 20_000
-_BLAMED_ROWS = 1500
+_BLAMED_ROWS, _BLAMED_COLUMNS = 1500, 60
 _LEAST_BLAME = 0.01
 
 
@@ -42,20 +41,27 @@ def giveaways(judgement: Judgement, divergence: Divergence, rng: np.random.Gener
     if divergence.js_interval[0] <= 0:
         return {}
     contest, falls, used = judgement.contest, [], 0
+    columns: Ints = np.arange(len(contest.features))
     for fold, judge in enumerate(judgement.judges):
         if used >= _BLAMED_ROWS:
             break
         rows = rng.permutation(np.flatnonzero(contest.fold == fold))[:_BLAMED_ROWS]
-        values, real, scores = contest.values[rows], contest.real[rows], []
-        for cells in values.T:
-            kept = cells.copy()
-            rng.shuffle(cells)
-            scores.append(placements(judge(values), real).mean())
-            cells[:] = kept
+        values, real = contest.values[rows], contest.real[rows]
+        if len(columns) > _BLAMED_COLUMNS:  # Each trial reads every column, so a wide table is first tried in groups.
+            groups = np.array_split(columns, _BLAMED_COLUMNS)
+            order = np.argsort([_shuffled_auc(judge, values, real, group, rng) for group in groups], kind="stable")
+            columns = np.concatenate([groups[index] for index in order])[:_BLAMED_COLUMNS]
+        scores = [_shuffled_auc(judge, values, real, column, rng) for column in columns[:, None]]
         falls.append(placements(judgement.scores[rows], real).mean() - np.array(scores))
         used += len(rows)
     fall = np.mean(falls, axis=0)
-    return {contest.features[i].name: float(fall[i]) for i in np.argsort(-fall) if fall[i] >= _LEAST_BLAME}
+    return {contest.features[columns[i]].name: float(fall[i]) for i in np.argsort(-fall) if fall[i] >= _LEAST_BLAME}
+
+
+def _shuffled_auc(judge: Judge, values: Floats, real: Bools, columns: Ints, rng: np.random.Generator) -> float:
+    shuffled = values.copy()
+    shuffled[:, columns] = rng.permutation(values[:, columns])
+    return float(placements(judge(shuffled), real).mean())
 
 
 @dataclass(frozen=True)
@@ -99,6 +105,6 @@ def projection(tables: Tables, space: Space, rng: np.random.Generator) -> list[F
 
 
 def _grid(cells: Ints, rows: Rows, size: int) -> Floats:
-    held = holders(cells, rows.patients)
-    few = np.isin(np.arange(size**2), np.flatnonzero((held > 0) & (held < RARE_BELOW)))
+    held = label_holders(cells, rows.patients, size**2)
+    few = (held > 0) & (held < RARE_BELOW)
     return shown_shares(np.bincount(cells, minlength=size**2), few, rows.patient_count).reshape(size, size)

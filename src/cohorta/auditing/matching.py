@@ -96,7 +96,7 @@ def _as_number(key: str) -> str:
     return f"{float(key.replace(',', '.')):.15g}" if _DECIMAL.fullmatch(key) else key
 
 
-def loose_names(cells: pd.Series) -> pd.Series:
+def text_keys(cells: pd.Series) -> pd.Series:
     """One spelling for each identifier or text, quickly enough for a million different ones.
 
     Spaces and punctuation go, but for a gap between digits: 1-11 is not 11-1.

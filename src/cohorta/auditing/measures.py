@@ -14,8 +14,8 @@ from cohorta.auditing.copies import ExactCopies, exact_copies
 from cohorta.auditing.discriminators import MAX_ROWS
 from cohorta.auditing.divergence import ENOUGH_PATIENTS, Divergence, estimate
 from cohorta.auditing.edited import edited_copies
-from cohorta.auditing.names import reused_names
-from cohorta.auditing.outcomes import FollowUp
+from cohorta.auditing.follow_up import FollowUp
+from cohorta.auditing.identifiers import reused_identifiers
 from cohorta.auditing.prediction import Task, predict_columns
 from cohorta.auditing.rare import Reuse, rare_values
 from cohorta.auditing.space import Space
@@ -76,9 +76,8 @@ class Utility:
         rng: np.random.Generator,
     ) -> "Utility":
         tasks: list[Task] = []
-        findings = [
-            Finding.unmeasured(check, NO_UNSEEN) for check in ["prediction"] + ["target"] * (target is not None)
-        ]
+        checks = ["prediction"] if target is None else ["prediction", "target"]
+        findings = [Finding.unmeasured(check, NO_UNSEEN) for check in checks]
         if tables.unseen is not None:
             tasks, findings = predict_columns(tables, tables.unseen, space, strength, target, rng)
         survival = None if follow_up is None else compare_survival(tables, follow_up, rng)
@@ -99,7 +98,7 @@ class Disclosure:
     def measure(cls, tables: Tables, space: Space, rng: np.random.Generator) -> "Disclosure":
         exact, close = exact_copies(tables), closeness(tables, space, rng)
         attacks = None if tables.unseen is None else attack(tables, tables.unseen, space, rng)
-        (rare, on_rare), (names, on_names, notes) = rare_values(tables, rng), reused_names(tables)
+        (rare, on_rare), (reused, on_reused, notes) = rare_values(tables, rng), reused_identifiers(tables)
         unmeasured = [Finding.unmeasured(check, NO_UNSEEN) for check in ("membership", "attributes")]
-        findings = exact.findings + close.findings + (attacks.findings if attacks else unmeasured) + on_rare + on_names
-        return cls(exact, close, attacks, rare, names, findings + edited_copies(tables, rng), notes)
+        findings = exact.findings + close.findings + (attacks.findings if attacks else unmeasured) + on_rare + on_reused
+        return cls(exact, close, attacks, rare, reused, findings + edited_copies(tables, rng), notes)

@@ -23,7 +23,7 @@ def add_fidelity(page: Page, figures: Figures) -> None:
     page.figure(draw_projection(figures["projection"]), "The density of real and of synthetic rows")
     if not isinstance(figures["associations"], str):
         _add_associations(page, figures["associations"])
-    if lacking := [_lacking(name, own) for name, own in figures["columns"].items() if _lacking(name, own)]:
+    if lacking := [line for name, own in figures["columns"].items() if (line := _lacking(name, own))]:
         page.heading("Missing and invented labels", 3)
         page.bullets(lacking)
 
@@ -73,7 +73,9 @@ def _add_associations(page: Page, figures: Figures) -> None:
 
 
 def _lacking(name: str, column: Figures) -> str:
-    parts = [f"the synthetic table is missing {quoted(own, 20)}" for own in [column["missing_labels"]] if own]
+    parts = []
+    if named := column["missing_labels"]:
+        parts.append(f"the synthetic table is missing {quoted(named, 20)}")
     if others := column["other_missing_labels"]:
         parts.append(f"it is missing labels that are not named here ({others} of them)")
     if column["invented_labels"]["count"]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cohorta.arrays import Floats
-from cohorta.auditing.tables import Feature
+from cohorta.auditing.tables import Feature, label_positions
 
 _LABEL_WIDTH = 16
 _TREE_LABELS = 63
@@ -66,7 +66,7 @@ class LabelAxes:
         return self.directions.shape[1]
 
     def __call__(self, cells: Floats) -> Floats:
-        return self.directions[np.nan_to_num(cells, nan=-1).astype(int)]
+        return self.directions[label_positions(cells)]
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ Figures = dict[str, Any]
 
 UNMEASURED = f"not measured: {NO_UNSEEN}"
 
+_LEFT_OUT = {"identifier": "identifiers", "free text": "free text", "empty": "empty in the real table"}
 _MATRIX_COLUMNS, _LISTED_PAIRS, _LISTED_LABELS, _DISTANCE_BINS = 30, 10, 100, 12
 
 
@@ -72,11 +73,10 @@ def _plain(value: Any) -> Any:
 
 
 def _notes(tables: Tables, fidelity: Fidelity) -> list[str]:
-    notes = [
-        f"Not compared, being {'empty in the real table' if kind == 'empty' else kind + 's' * (kind == 'identifier')}: "
-        f"{quoted([name for name, own in tables.left_out.items() if own == kind], 50)}."
-        for kind in dict.fromkeys(tables.left_out.values())
-    ]
+    notes = []
+    for kind in dict.fromkeys(tables.left_out.values()):
+        names = [name for name, own in tables.left_out.items() if own == kind]
+        notes.append(f"Not compared, being {_LEFT_OUT[kind]}: {quoted(names, 50)}.")
     if tables.patient is not None:
         notes.append(
             f"{quoted([tables.patient])} repeats, so tests and small counts are by patient. Rows are compared one "
@@ -186,11 +186,12 @@ def _utility(tables: Tables, utility: Utility) -> Figures:
 
 def _survival(tables: Tables, survival: Survival) -> list[Figures]:
     follow_up, too_few = survival.follow_up, "not measured: too few events or covariates"
+    end = tables.names[follow_up.time]
     return [
         {
             "cause": follow_up.causes[cause - 1],
             "competing": len(follow_up.causes) > 1,
-            "time": tables.names[follow_up.time],
+            "time": end if follow_up.start is None else f"days from {tables.names[follow_up.start]} to {end}",
             "largest_gap": round(curves.largest_gap, 3),
             "curves": {
                 "times": curves.times,

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
+from cohorta.auditing.curves import Curves, compare_curves
+from cohorta.auditing.follow_up import FollowUp, impossible_outcomes
 from cohorta.auditing.hazards import CoxModels, compare_accuracy, compare_ratios, plan_terms
-from cohorta.auditing.outcomes import Curves, FollowUp, compare_curves, impossible_outcomes
 from cohorta.auditing.prediction import MAX_ROWS, training_samples
 from cohorta.auditing.tables import MIN_PATIENTS, Tables
 from cohorta.auditing.verdicts import NO_UNSEEN, Finding

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cohorta.arrays import Bools, Floats, Ints
-from cohorta.auditing.matching import loose_names, matched, on_one_clock, shared_codes, without
+from cohorta.auditing.matching import matched, on_one_clock, shared_codes, text_keys, without
 from cohorta.errors import InputError, counted, reworded
 from cohorta.synthesis.codec import holders
 from cohorta.synthesis.columns import stated_kinds
@@ -40,11 +40,11 @@ class Feature:
 
 @dataclass(frozen=True)
 class Rows:
-    """`values` has a number, a day or a label's position for each feature. `names` has identifiers and free text."""
+    """`values` has a number, a day or a label's position for each feature. `texts` has identifiers and free text."""
 
     values: Floats
     patients: Ints
-    names: Mapping[str, pd.Series] = field(default_factory=dict)
+    texts: Mapping[str, pd.Series] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.patients)
@@ -109,14 +109,14 @@ class Tables:
             frame = matched(frames[index], list(found), left_out, title)
             with reworded(f"In the {title} table: "):
                 frames[index] = _replaced(frame, interpret(frame[measured]))
-        patient = patient_column(frames[0], [name for name, kind in found.items() if kind == "identifier"])
+        patient = repeating_identifier(frames[0], found)
         patients = [_patients(frame, patient, frames[0], title) for frame, title in zip(frames, _TITLES, strict=False)]
         read = [_read(name, kind, frames, patients[0]) for name, kind in found.items() if name not in left_out]
         rows = [
             Rows(
                 np.array([values[index] for _, values in read]).T,
                 patients[index],
-                {name: loose_names(frame[name]) for name in frame if name in left_out or name not in found},
+                {name: text_keys(frame[name]) for name in frame if name in left_out or name not in found},
             )
             for index, frame in enumerate(frames)
         ]
@@ -128,8 +128,20 @@ class Tables:
 
     def with_unseen(self, kept: Bools) -> "Tables":
         assert self.unseen is not None
-        names = {name: keys[kept].reset_index(drop=True) for name, keys in self.unseen.names.items()}
-        return replace(self, unseen=replace(self.unseen[kept], names=names))
+        texts = {name: keys[kept].reset_index(drop=True) for name, keys in self.unseen.texts.items()}
+        return replace(self, unseen=replace(self.unseen[kept], texts=texts))
+
+
+def label_positions(cells: Floats) -> Ints:
+    """For indexing. A missing cell points to the last place."""
+    return np.nan_to_num(cells, nan=-1).astype(int)
+
+
+def label_holders(cells: Floats | Ints, patients: Ints, labels: int) -> Ints:
+    """How many patients hold each of that many labels."""
+    present = ~np.isnan(cells)
+    held = holders(cells[present].astype(int), patients[present])
+    return np.pad(held, (0, labels - len(held)))
 
 
 def _frames(tables: list[Any], exclude: Sequence[str]) -> list[pd.DataFrame]:
@@ -169,6 +181,10 @@ def column_kinds(typed: pd.DataFrame, stated: Mapping[str, str]) -> dict[str, st
     return {name: stated.get(name) or _kind(cells) for name, cells in typed.items()}
 
 
+def repeating_identifier(frame: pd.DataFrame, kinds: Mapping[str, str]) -> str | None:
+    return patient_column(frame, [name for name, kind in kinds.items() if kind == "identifier"])
+
+
 def _kind(cells: pd.Series) -> str:
     kind: str = infer_column(cells).kind
     if kind != "constant":
@@ -190,12 +206,11 @@ def _patients(frame: pd.DataFrame, column: str | None, real: pd.DataFrame, title
 def _read(name: str, kind: str, frames: list[pd.DataFrame], patients: Ints) -> tuple[Feature, list[Floats]]:
     if kind == "category":
         codes, labels = shared_codes([frame[name] for frame in frames])
-        present = ~np.isnan(codes[0])
-        held = holders(codes[0][present].astype(int), patients[present])
-        order = np.argsort(-np.pad(held, (0, len(labels) - len(held))), kind="stable")
+        held = label_holders(codes[0], patients, len(labels))
+        order = np.argsort(-held, kind="stable")
         place = np.append(np.argsort(order), np.nan)
         feature = Feature(name, kind, tuple(labels[index] for index in order), int((held >= RARE_BELOW).sum()))
-        return feature, [place[np.nan_to_num(own, nan=-1).astype(int)] for own in codes]
+        return feature, [place[label_positions(own)] for own in codes]
     values = []
     for frame, title in zip(frames, _TITLES, strict=False):
         if kind == "date" and frame[name].dtype.kind not in "MO" and frame[name].notna().any():

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from cohorta.auditing.audit import Audit, audit
-from cohorta.auditing.tables import MIN_PATIENTS, column_kinds
+from cohorta.auditing.tables import MIN_PATIENTS, column_kinds, repeating_identifier
 from cohorta.errors import InputError
 from cohorta.synthesis.columns import stated_kinds
 from cohorta.table.cohort import deal_folds
-from cohorta.table.identifiers import patient_codes, patient_column
+from cohorta.table.identifiers import patient_codes
 from cohorta.table.outcome import outcome
 
 _PARTS = 5
@@ -35,10 +35,10 @@ class Trial:
             raise InputError(f"A report covers every row that is made, so `rows=` is {MIN_PATIENTS} to {_MAX_ROWS:,}.")
         event = np.zeros(len(table), int)
         if options["time"] is not None and options["event"] is not None:
-            y = outcome(table, options["time"], options["event"], options["censored"], causes=options["causes"])
-            event = y["event"].to_numpy()
+            named = {key: options[key] for key in ("time", "event", "start", "censored", "causes")}
+            event = outcome(table, **named)["event"].to_numpy()
         kinds = column_kinds(table, stated_kinds(table, options["kinds"]))
-        patients = patient_codes(table, patient_column(table, [n for n, k in kinds.items() if k == "identifier"]))
+        patients = patient_codes(table, repeating_identifier(table, kinds))
         if patients.max() + 1 < _PARTS * MIN_PATIENTS:
             raise InputError(f"A report keeps a fifth of the patients aside, so it needs {_PARTS * MIN_PATIENTS}.")
         aside = deal_folds(event, patients, _PARTS, np.random.default_rng(seed)) == 0

@@ -2,22 +2,51 @@
 
 import textwrap
 from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 from cohorta.cli.console import say
-from cohorta.cli.options import ANY_FILE, Names, ReadingOptions
+from cohorta.cli.options import ANY_FILE, OUTCOME, Names, ReadingOptions
 from cohorta.errors import InputError, quoted, reworded
 from cohorta.files import check_outputs
 
 if TYPE_CHECKING:
     from cohorta.auditing.audit import Audit
+    from cohorta.table.read import Cells
 
 Pairs = Annotated[tuple[str, ...], Parameter(metavar="COLUMN=VALUE")]
 
 _NOT_PASSED = 1
+
+
+@Parameter(name="*", group=OUTCOME)
+@dataclass(frozen=True, kw_only=True)
+class OptionalOutcome:
+    time: Annotated[str | None, Parameter(alias="--end")] = None
+    "The column of follow-up times, if the table has an outcome. With --start, a date."
+    start: str | None = None
+    "The column with the date on which follow-up begins."
+    event: str | None = None
+    "The column that says how follow-up ended."
+    censored: Names = ()
+    "For the report, the event column's value for no event; `none` if nobody is censored."
+    causes: Names = ()
+    "For the report, the event column's other values, in the order to number them."
+
+    def named(self, cells: "Cells") -> dict[str, Any]:
+        """The options of `co.audit`. A value that is one of the file's own labels keeps its commas."""
+        from cohorta.cli.inputs import listed
+        from cohorta.table.frames import find_column
+
+        labels = set(cells.text[find_column(cells.text, self.event)].unique()) if self.event else set()
+        coding = {key: listed(getattr(self, key), labels) or None for key in ("censored", "causes")}
+        return asdict(self) | coding
+
+
+NO_OUTCOME = OptionalOutcome()
 
 
 def audit(
@@ -28,10 +57,7 @@ def audit(
     unseen: Path | None = None,
     out: Path = Path("audit.html"),
     json: Path | None = None,
-    time: str | None = None,
-    event: str | None = None,
-    censored: Names = (),
-    causes: Names = (),
+    outcome: OptionalOutcome = NO_OUTCOME,
     target: str | None = None,
     exclude: Names = (),
     kind: Pairs = (),
@@ -51,10 +77,6 @@ def audit(
         unseen: Real rows that the generator never saw. Without them, utility and disclosure cannot pass.
         out: The HTML report; audit.html by default.
         json: Also write the report's figures to this JSON file.
-        time: The column of follow-up times, if the table has an outcome.
-        event: The column that says how follow-up ended.
-        censored: The event column's value for no event; `none` if nobody is censored.
-        causes: The event column's other values, in the order to number them.
         target: A column that matters most to predict.
         exclude: Columns to leave out of every table.
         kind: Overrule a column's kind: number, date, category, identifier or free-text. May be repeated.
@@ -84,10 +106,7 @@ def audit(
         tables.append(typed.reindex(columns=[*typed, *(name for name in cells.text if name not in typed)]))
     result = run_audit(
         *tables,
-        time=time,
-        event=event,
-        censored=inputs.listed(censored) or None,
-        causes=inputs.listed(causes) or None,
+        **outcome.named(opened[0]),
         target=target,
         exclude=excluded,
         kinds=model_names.pairs(kind, "--kind"),

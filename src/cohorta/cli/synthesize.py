@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 import cohorta
-from cohorta.cli.audit import Pairs, deliver
+from cohorta.cli.audit import NO_OUTCOME, OptionalOutcome, Pairs, deliver
 from cohorta.cli.console import say, say_table
 from cohorta.cli.options import ANY_FILE, Names, ReadingOptions
 from cohorta.errors import InputError, counted, quiet
@@ -25,10 +25,7 @@ def synthesize(
     out: Path,
     report: Path | None = None,
     rows: int | None = None,
-    time: str | None = None,
-    event: str | None = None,
-    censored: Names = (),
-    causes: Names = (),
+    outcome: OptionalOutcome = NO_OUTCOME,
     rule: tuple[str, ...] = (),
     where: Pairs = (),
     kind: Pairs = (),
@@ -48,10 +45,6 @@ def synthesize(
         out: Where to write the synthetic table: .csv, .xlsx or .parquet.
         report: Keep a fifth of the patients aside, audit the synthetic table, and write this HTML or JSON report.
         rows: How many rows; by default as many as the real table has.
-        time: The column of follow-up times, if the table has an outcome.
-        event: The column that says how follow-up ended.
-        censored: With --report, the event column's value for no event.
-        causes: With --report, the event column's other values.
         rule: An order such as "admitted <= discharged", or a fixed combination such as "city + zip". May be repeated.
         where: A value that every row must have. May be repeated.
         kind: Overrule a column's kind: number, date, category, identifier or free-text. May be repeated.
@@ -79,7 +72,9 @@ def synthesize(
         raise InputError("--report compares with the whole real table, so it does not go with --where.")
     trial = None
     if file.suffix == ".cohorta":
-        if any((time, event, rule, kind, exclude, epsilon, public, thesis, settings, report)):
+        if any(
+            (outcome.time, outcome.start, outcome.event, rule, kind, exclude, epsilon, public, thesis, settings, report)
+        ):
             raise InputError("A saved generator is already trained. It takes only --rows, --where and --seed.")
         if not isinstance(model := cohorta.load(file), VAEBGM):
             raise InputError(f"{file} holds a {type(model).__name__}, which is no generator.")
@@ -88,16 +83,15 @@ def synthesize(
         excluded = inputs.named_columns(cells, exclude)
         table = inputs.typed_with_identifiers(cells, [name for name in cells.text if name not in excluded], reading)
         changes = model_names.parse_settings(settings)
-        given: dict[str, Any] = {"time": time, "event": event, "kinds": model_names.pairs(kind, "--kind")}
-        given["exclude"] = [name for name in excluded if name in table] or None
+        hidden = [name for name in excluded if name in table]
+        given: dict[str, Any] = {"kinds": model_names.pairs(kind, "--kind"), "exclude": hidden or None}
         if report is not None:
             from cohorta.auditing.trial import Trial
 
-            coding = {"censored": inputs.listed(censored) or None, "causes": inputs.listed(causes) or None}
-            trial = Trial.plan(
-                table, rows or len(table), given | coding, seed, private=epsilon is not None or "epsilon" in changes
-            )
-        given |= {"rules": list(rule), "epsilon": epsilon, "random_state": seed}
+            private = epsilon is not None or "epsilon" in changes
+            trial = Trial.plan(table, rows or len(table), given | outcome.named(cells), seed, private)
+        given |= {"time": outcome.time, "event": outcome.event, "epsilon": epsilon, "random_state": seed}
+        given |= {"rules": [*rule, *_follow_up_rules(outcome)]}
         given |= {"public": _domains(table, model_names.pairs(public, "--public"))}
         model = (VAEBGM.thesis() if thesis else VAEBGM()).configured(given | changes)
         with quiet():  # The table below says the same.
@@ -115,6 +109,13 @@ def synthesize(
         return 0
     say(f"The generator never saw {counted(len(trial.unseen), 'real row')}, which were kept aside for the audit.")
     return deliver(trial.audit(), report)
+
+
+def _follow_up_rules(outcome: OptionalOutcome) -> list[str]:
+    """Under this rule, the end of follow-up is learned as the time since its start."""
+    if outcome.start is not None and outcome.time is None:
+        raise InputError("`start=` needs the date on which follow-up ends, in `time=`.")
+    return [] if outcome.start is None else [f"{outcome.start} <= {outcome.time}"]
 
 
 def _say_privacy(model: "VAEBGM", audited: bool) -> None:

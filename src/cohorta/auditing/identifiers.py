@@ -8,7 +8,7 @@ from scipy.stats import binom
 
 from cohorta.arrays import Bools
 from cohorta.auditing.rare import Reuse
-from cohorta.auditing.tables import Rows, Tables
+from cohorta.auditing.tables import MIN_PATIENTS, Rows, Tables
 from cohorta.auditing.tally import FEW, Tally
 from cohorta.auditing.verdicts import Finding
 from cohorta.errors import InputError, counted, quoted
@@ -19,14 +19,14 @@ _NUMBERED_VALUES = 3000
 _NEIGHBOURS = (-3, -2, -1, 1, 2, 3)
 
 
-def reused_names(tables: Tables) -> tuple[list[Reuse], list[Finding], list[str]]:
+def reused_identifiers(tables: Tables) -> tuple[list[Reuse], list[Finding], list[str]]:
     """The notes name the synthetic table's own identifiers, and any column that only counts its rows."""
     reuses, findings, notes = [], [], []
     real, unseen = _held(tables.real), {} if tables.unseen is None else _held(tables.unseen)
-    if added := [name for name in tables.synthetic.names if name not in tables.real.names]:
+    if added := [name for name in tables.synthetic.texts if name not in tables.real.texts]:
         use = "searched for real identifiers and text" if real else "the real table has no identifier to search for"
         notes.append(f"Only the synthetic table has {quoted(added, 50)}: not compared, and {use}.")
-    columns = {name: made for name, made in tables.synthetic.names.items() if made.count()}
+    columns = {name: made for name, made in tables.synthetic.texts.items() if made.count()}
     for column, made in columns.items():
         values = pd.Index(made.dropna().unique())
         if _is_numbering(made):
@@ -63,7 +63,7 @@ def _held(rows: Rows) -> dict[str, pd.Series]:
     """For each column that has values, how many patients hold each."""
     return {
         name: pd.DataFrame({"value": keys, "patient": rows.patients}).drop_duplicates()["value"].value_counts()
-        for name, keys in rows.names.items()
+        for name, keys in rows.texts.items()
         if keys.count()
     }
 
@@ -133,14 +133,14 @@ def _is_numbering(keys: pd.Series) -> bool:
 def without_shared_patients(tables: Tables) -> tuple[Tables, list[str]]:
     """An unseen row of a patient whom the generator saw is not unseen."""
     name, unseen = tables.patient, tables.unseen
-    if unseen is None or name is None or name not in unseen.names:
+    if unseen is None or name is None or name not in unseen.texts:
         return tables, []
-    if _is_numbering(unseen.names[name]) and _is_numbering(tables.real.names[name]):
+    if _is_numbering(unseen.texts[name]) and _is_numbering(tables.real.texts[name]):
         return tables, []
-    shared: Bools = unseen.names[name].isin(tables.real.names[name].dropna()).to_numpy()
+    shared: Bools = unseen.texts[name].isin(tables.real.texts[name].dropna()).to_numpy()
     if not shared.any():
         return tables, []
-    if (left := unseen.holders(~shared)) < 2 * RARE_BELOW:
+    if (left := unseen.holders(~shared)) < MIN_PATIENTS:
         raise InputError(
             f"By {name!r}, the unseen table has only {counted(left, 'patient')} who are not in the real table too. "
             "Keep whole patients aside, not rows."

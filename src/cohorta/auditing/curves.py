@@ -1,74 +1,19 @@
-"""Each table's follow-up, read by the real table's coding, and its curves."""
+"""The real and the synthetic curves of one cause, and how far they differ."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from cohorta.arrays import Bools, Floats, Ints
-from cohorta.auditing.tables import MIN_PATIENTS, Rows, Tables
-from cohorta.auditing.tally import Tally
+from cohorta.arrays import Floats
+from cohorta.auditing.follow_up import FollowUp
+from cohorta.auditing.tables import Rows
 from cohorta.auditing.verdicts import Finding, shortlist
-from cohorta.errors import InputError, quoted
 from cohorta.stats.curves import aalen_johansen
 from cohorta.stats.risk_sets import step_values
-from cohorta.table.outcome import Outcome, as_outcome, outcome
+from cohorta.table.outcome import Outcome
 from cohorta.table.schema import RARE_BELOW
 
 _TESTED_TIMES, _DRAWN_TIMES = 10, 40
-
-
-@dataclass(frozen=True)
-class FollowUp:
-    """The positions of the two columns, and for each event label its code: 0 for censored, or -1 if unknown."""
-
-    time: int
-    event: int
-    codes: Ints
-    causes: tuple[str, ...]
-
-    @classmethod
-    def read(cls, tables: Tables, time: str, event: str, censored: Any, causes: Any) -> "FollowUp":
-        places = tables.names.index(time), tables.names.index(event)
-        labels, cells = tables.features[places[1]].labels, _label_positions(tables.real.values[:, places[1]])
-        table = pd.DataFrame({time: tables.real.values[:, places[0]], event: np.array([*labels, None])[cells]})
-        y = as_outcome(outcome(table, time, event, censored, causes=causes))
-        codes = np.full(len(labels) + 1, -1)
-        codes[cells] = y.event
-        return cls(*places, codes, y.causes)
-
-    def valid(self, rows: Rows) -> Bools:
-        return (rows.values[:, self.time] >= 0) & (self.codes[_label_positions(rows.values[:, self.event])] >= 0)
-
-    def outcome(self, rows: Rows) -> Outcome:
-        return Outcome(rows.values[:, self.time], self.codes[_label_positions(rows.values[:, self.event])], self.causes)
-
-    def reported(self, real: Rows) -> list[int]:
-        """The causes that enough real patients have."""
-        event = self.outcome(real).event
-        return [cause for cause in range(1, len(self.causes) + 1) if real.holders(event == cause) >= MIN_PATIENTS]
-
-    def title(self, cause: int) -> str:
-        return f"cause {quoted([self.causes[cause - 1]])}" if len(self.causes) > 1 else "the event"
-
-
-def _label_positions(cells: Floats) -> Ints:
-    return np.nan_to_num(cells, nan=-1).astype(int)
-
-
-def impossible_outcomes(follow_up: FollowUp, synthetic: Rows) -> list[Finding]:
-    """Such rows are left out of the survival figures, so their share counts as a gap between the curves."""
-    wrong = Tally.of(~follow_up.valid(synthetic))
-    text = f"{str(wrong).capitalize()} synthetic rows have an empty or negative time, or an unknown event."
-    return [Finding("curves", text, wrong.share, 0.0)] if wrong.count else []
-
-
-def require_outcome_columns(real: pd.DataFrame, time: str | None, event: str | None) -> None:
-    if (time is None) != (event is None) or (time is not None and time == event):
-        raise InputError("An outcome needs two different columns, in `time=` and `event=`.")
-    if time is not None and real[time].dtype.kind == "M":
-        raise InputError(f"Column {time!r} holds dates, but follow-up must be a length of time, such as days.")
 
 
 @dataclass(frozen=True)
