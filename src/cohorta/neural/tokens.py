@@ -1,8 +1,9 @@
 """The default generator's network: a VAE that decodes each column's token from z and the columns before it.
 
-The decoder keeps one running sum of the earlier columns' embeddings, so its cost is linear in the columns.
+Each column is decoded from a sum of the earlier columns' embeddings, weighted by their relevance to it.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import equinox as eqx
@@ -15,6 +16,7 @@ from cohorta import store
 from cohorta.arrays import Floats
 from cohorta.neural.layers import Architecture, Frozen, Linear
 from cohorta.neural.noise import Noise
+from cohorta.neural.relevance import Relevance
 from cohorta.neural.training import Network
 from cohorta.neural.vae import Encoder, Latent
 
@@ -43,6 +45,7 @@ class TokenNetwork(Network):
     mix: Linear
     columns: Columns
     dropout: float = eqx.field(static=True)
+    relevance: Relevance | None = None
 
     @classmethod
     def new(
@@ -69,29 +72,52 @@ class TokenNetwork(Network):
         return self.encoder(_side_by_side(self._features(tokens)))
 
     def loss(self, rows: Tokens, noise: Noise) -> Float[Array, ""]:
-        features = self._features(rows)
+        features, chosen = self._features(rows), self._chosen(rows)
         z, kl = self.encoder.draw(_side_by_side(features), noise)
-        return jnp.mean(kl - self._log_likelihood(rows, features, z, noise))
+        loss = jnp.mean(kl - self._log_likelihood(chosen, features, z, noise))
+        if self.relevance is None:
+            return loss
+        # With this term the biases learn to keep the smoothed shares, and not the rows' chance departures from them.
+        seen = chosen.mean(axis=1)
+        excess = seen - seen.sum(axis=1, keepdims=True) * jnp.exp(self.columns.offset.value)
+        return loss + jnp.sum(excess * self.columns.bias) + self.relevance.penalty()
 
     def validation_loss(self, rows: Tokens, counted: Array) -> Float[Array, ""]:
         features = self._features(rows)
         z, kl = self.encoder.draw(_side_by_side(features), Noise.fixed())
-        return jnp.where(counted, kl - self._log_likelihood(rows, features, z, None), 0).sum()
+        return jnp.where(counted, kl - self._log_likelihood(self._chosen(rows), features, z, None), 0).sum()
 
     def draw(
         self, z: Latent, uniform: Float[Array, "batch columns"], allowed: Array
     ) -> tuple[Tokens, Float[Array, " batch"]]:
         """Tokens among those `allowed` (columns, tokens), and the log chance that they would have been so anyway."""
+        (columns, pairs), start, count = self._scaled(), self.from_latent(z), len(allowed)
 
-        def step(total: Array, column: Any) -> tuple[Array, tuple[Array, Array]]:
-            own, chance, permitted = column
+        def step(earlier: Array, column: Any) -> tuple[Array, tuple[Array, Array]]:
+            """`earlier` is the sum of the embeddings so far or, where pairs are scaled, each of them."""
+            own, chance, permitted, index = column
+            total = start + (earlier if pairs is None else jnp.tensordot(pairs[index], earlier, 1))
             weights = jnp.where(permitted[None], jax.nn.softmax(self._logits(own, total, None)), 0)
             cumulative = jnp.cumsum(weights, axis=1)
             token = jnp.argmax(cumulative > chance[:, None] * cumulative[:, -1:], axis=1)
-            return total + own.basis.value[token] @ own.embed, (token, jnp.log(cumulative[:, -1]))
+            embedded = own.basis.value[token] @ own.embed
+            earlier = earlier + embedded if pairs is None else earlier.at[index].set(embedded)
+            return earlier, (token, jnp.log(cumulative[:, -1]))
 
-        tokens, chances = jax.lax.scan(step, self.from_latent(z), (self.columns, uniform.T, allowed))[1]
+        nothing = jnp.zeros(start.shape if pairs is None else (count, *start.shape), start.dtype)
+        tokens, chances = jax.lax.scan(step, nothing, (columns, uniform.T, allowed, jnp.arange(count)))[1]
         return tokens.T, chances.sum(axis=0)
+
+    def _scaled(self) -> tuple[Columns, Array | None]:
+        """The columns' weights times their features' relevance, and the relevance of the pairs."""
+        if self.relevance is None:
+            return self.columns, None
+        inputs, outputs = self.relevance.features()
+        embed, read = self.columns.embed * inputs[:, :, None], self.columns.read * (outputs[:, None] / 2)
+        return replace(self.columns, embed=embed, read=read), self.relevance.pairs()
+
+    def _chosen(self, tokens: Tokens) -> Float[Array, "columns batch tokens"]:
+        return jax.nn.one_hot(tokens.T, self.columns.bias.shape[1], dtype=self.columns.bias.dtype)
 
     def _features(self, tokens: Tokens) -> Float[Array, "columns batch features"]:
         return jax.vmap(lambda basis, own: basis[own], (0, 1))(self.columns.basis.value, tokens)
@@ -104,19 +130,17 @@ class TokenNetwork(Network):
         outputs = outputs if keep is None else outputs * keep
         return outputs @ own.read @ own.basis.value[:-1].T + (own.bias + own.offset.value)[None]
 
-    def _log_likelihood(
-        self, tokens: Tokens, features: Array, z: Latent, noise: Noise | None
-    ) -> Float[Array, " batch"]:
-        embedded, count = features @ self.columns.embed, len(features)
-        if count <= 64:  # On a CPU this product is quicker than a cumulative sum.
-            earlier = jnp.tensordot(np.tri(count, k=-1, dtype=embedded.dtype), embedded, 1)
+    def _log_likelihood(self, chosen: Array, features: Array, z: Latent, noise: Noise | None) -> Float[Array, " batch"]:
+        columns, pairs = self._scaled()
+        embedded, count = features @ columns.embed, len(features)
+        if pairs is not None or count <= 64:  # On a CPU this product is quicker than a cumulative sum.
+            earlier = jnp.tensordot(np.tri(count, k=-1, dtype=embedded.dtype) if pairs is None else pairs, embedded, 1)
         else:
             earlier = jnp.cumsum(embedded, axis=0) - embedded
         keep = (
             None if noise is None else noise.dropout(jnp.ones((len(z), 2 * embedded.shape[2]), z.dtype), self.dropout)
         )
-        logits = jax.vmap(self._logits, (0, 0, None))(self.columns, earlier + self.from_latent(z)[None], keep)
-        chosen = jax.nn.one_hot(tokens.T, logits.shape[2], dtype=logits.dtype)
+        logits = jax.vmap(self._logits, (0, 0, None))(columns, earlier + self.from_latent(z)[None], keep)
         return jnp.sum(chosen * jax.nn.log_softmax(logits), axis=(0, 2))
 
 

@@ -17,6 +17,8 @@ from cohorta.table.schema import RARE_BELOW
 # A row whose value the codec may not hold. The networks learn nothing from that cell.
 UNKNOWN = -1
 MAX_LABEL_TOKENS = 63
+# Up to this many bins are of equal size. More are finer in the tails, where values lie far apart.
+PLAIN_BINS = 24
 
 _MAX_EXACT_VALUES = 2000
 _MAX_RANGES = 200
@@ -45,7 +47,7 @@ class Codec:
     def of_cells(
         cls, low: Floats, high: Floats, step: Floats, rows: Floats, missing: float, bins: int | None
     ) -> "Codec":
-        """Group the cells into about `bins` tokens of equal size; None keeps labels apart as far as it can."""
+        """Group the cells into about `bins` tokens; None keeps labels apart as far as it can."""
         order = np.lexsort((high, low))
         low, high, step, rows = (np.asarray(part, float)[order] for part in (low, high, step, rows))
         token = _label_tokens(rows) if bins is None else _bin_tokens(low, high, rows, bins)
@@ -75,7 +77,7 @@ class Codec:
         exact &= rows >= np.sort(rows[exact])[-_MAX_EXACT_VALUES:].min(initial=np.iinfo(int).max)
         rest = np.flatnonzero(~exact[position])
         rest = rest[np.argsort(values[rest])]
-        step = _step(distinct, steps)
+        step = shared_step(distinct, steps)
         ranges: Floats = np.empty((0, 4))
         if len(pd.unique(patients[rest])) >= RARE_BELOW:  # Fewer would be a range that tells their own values.
             ends = _outer_edge(by_patient.min().to_numpy(), step), -_outer_edge(-by_patient.max().to_numpy(), step)
@@ -103,7 +105,7 @@ class Codec:
         tokens = np.full(len(values), UNKNOWN)
         if len(self.token):
             cell = np.maximum(np.searchsorted(self.low, values, "right") - 1, 0)
-            first = np.searchsorted(self.low, self.low[cell])  # An exact value sorts before a range that it begins.
+            first = np.searchsorted(self.low, self.low)[cell]  # An exact value sorts before a range that it begins.
             cell = np.where(self.high[first] == values, first, cell)
             tokens = np.where(self.ordered | (self.low[cell] == values), self.token[cell], UNKNOWN)
         return np.where(
@@ -122,7 +124,7 @@ class Codec:
         cell = order[np.minimum(np.searchsorted(np.cumsum(rows), aim, "right"), len(order) - 1)]
         low, high, step = self.low[cell], self.high[cell], self.step[cell]
         drawn = low - step / 2 + (high - low + step) * rng.random(len(cell))
-        values[real] = np.clip(_rounded(drawn, step), low, high) + 0.0  # Adding 0 turns -0 into 0.
+        values[real] = np.clip(rounded(drawn, step), low, high) + 0.0  # Adding 0 turns -0 into 0.
         return values
 
     def nearest(self, values: Floats) -> Floats:
@@ -132,7 +134,7 @@ class Codec:
         if (self.low == self.high).all():
             closest = self.low[np.searchsorted((self.low[1:] + self.low[:-1]) / 2, values)]
             return np.where(np.isnan(values), np.nan, closest)
-        return np.clip(_rounded(values, np.full(len(values), self.step[self.low < self.high].min())), *self.span)
+        return np.clip(rounded(values, np.full(len(values), self.step[self.low < self.high].min())), *self.span)
 
 
 def holders(position: Ints, patients: Ints) -> Ints:
@@ -150,13 +152,13 @@ def coarsest_step(values: Floats, steps: Floats) -> Floats:
     return found
 
 
-def _step(values: Floats, steps: Floats) -> float:
+def shared_step(values: Floats, steps: Floats) -> float:
     """The coarsest step that all the values share."""
     sample = values[:: max(1, len(values) // 2000)]
     return next((float(step) for step in steps if coarsest_step(sample, np.array([step])).all()), 0.0)
 
 
-def _rounded(values: Floats, step: Floats) -> Floats:
+def rounded(values: Floats, step: Floats) -> Floats:
     """Dividing by a whole number, not multiplying by 0.1, gives the float that the decimal spells."""
     per_unit = np.round(1 / np.where(step > 0, step, 1), 6)
     return np.where(
@@ -168,9 +170,7 @@ def _rounded(values: Floats, step: Floats) -> Floats:
 
 def _outer_edge(lowest: Floats, step: float) -> float:
     """Between the fifth and the sixth of the patients' lowest values, at the column's precision."""
-    return float(
-        _rounded(np.sort(lowest)[RARE_BELOW - 1 : RARE_BELOW + 1].mean(keepdims=True), np.array([step])).item()
-    )
+    return float(rounded(np.sort(lowest)[RARE_BELOW - 1 : RARE_BELOW + 1].mean(keepdims=True), np.array([step])).item())
 
 
 def _ranges(values: Floats, patients: Ints, least: float, most: float, column_step: float, steps: Floats) -> Floats:
@@ -191,10 +191,10 @@ def _ranges(values: Floats, patients: Ints, least: float, most: float, column_st
             low = max(least, part[0] - np.ptp(part) / len(part))
         if after is None and part[-1] < most:
             high = min(most, part[-1] + np.ptp(part) / len(part))
-        step = max(column_step, _step(part, steps[steps <= 1]) if column_step < 0.1 else 0)
+        step = max(column_step, shared_step(part, steps[steps <= 1]) if column_step < 0.1 else 0)
         low, high = np.clip([low, high], least, most)
         if step:
-            low, high = _rounded(np.array([low + 0.499 * step, high - 0.499 * step]), np.full(2, step))
+            low, high = rounded(np.array([low + 0.499 * step, high - 0.499 * step]), np.full(2, step))
             low, high = np.clip([min(low, high), high], least, most)
         ranges.append((low, high, step, len(part)))
     return np.array(ranges)
@@ -207,9 +207,10 @@ def _bin_tokens(low: Floats, high: Floats, rows: Floats, bins: int) -> Ints:
     spike = (low == high) & (share >= 1 / bins)
     rest = np.where(spike, 0, share)
     # The other cells share the remaining tokens, however few rows the spikes leave them.
-    group = (
-        (np.cumsum(rest) - rest / 2) / max(rest.sum(), 1e-12) * max(bins - spike.sum(), 1) * rest.sum() ** 0.25
-    ).astype(int)
+    place = (np.cumsum(rest) - rest / 2) / max(rest.sum(), 1e-12)
+    if bins > PLAIN_BINS:
+        place = (place + np.arccos(1 - 2 * np.clip(place, 0, 1)) / np.pi) / 2
+    group = (place * max(bins - spike.sum(), 1) * rest.sum() ** 0.25).astype(int)
     return np.cumsum(np.append(False, spike[1:] | spike[:-1] | (np.diff(group) > 0)))[: len(rows)]
 
 

@@ -1,30 +1,30 @@
 """The two ways to model the variables: as tokens in sequence (the default), or as published."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-import equinox as eqx
 import jax
 import numpy as np
-from scipy.special import expit, ndtri, softmax
+from scipy.special import expit, softmax
 
 from cohorta import store
 from cohorta.arrays import Bools, Floats, Ints
 from cohorta.likelihood.columns import ColumnHeads
 from cohorta.neural.blocks import over_blocks
-from cohorta.neural.layers import Architecture, Frozen
+from cohorta.neural.layers import Architecture
 from cohorta.neural.plain_vae import PlainVae
+from cohorta.neural.relevance import Relevance
 from cohorta.neural.tokens import NEVER, TokenNetwork
 from cohorta.neural.vae import Encoder
 from cohorta.synthesis.codec import Codec
+from cohorta.synthesis.features import token_features
 from cohorta.table.encoding import Encoding
 from cohorta.table.schema import Column, Schema
 
 # For each variable: its allowed cells and then whether it may be missing, or None for no condition.
 Allowed = Sequence[Bools | None]
 
-_WAVES = 8
 _draw_tokens = jax.jit(lambda shared, block: shared[0].draw(*block, shared[1]))
 _decode = jax.jit(lambda network, z: network.decoder(z))
 
@@ -35,11 +35,15 @@ class TokenEngine:
     codecs: tuple[Codec, ...]
 
     def data(self, values: Floats) -> Ints:
-        return np.column_stack([codec.encode(own) for codec, own in zip(self.codecs, values.T, strict=True)]).astype(
-            np.int32
-        )
+        columns = zip(self.codecs, values.T, strict=True)
+        return np.column_stack([codec.encode(own).astype(np.int32) for codec, own in columns])
 
     def build(self, latent: int, hidden: int, dropout: float, rng: np.random.Generator) -> TokenNetwork:
+        network = self.build_unscaled(latent, hidden, dropout, rng)
+        columns, features, _ = network.columns.embed.shape
+        return replace(network, relevance=Relevance.new(columns, features, max(c.counts.sum() for c in self.codecs)))
+
+    def build_unscaled(self, latent: int, hidden: int, dropout: float, rng: np.random.Generator) -> TokenNetwork:
         by_column = [token_features(codec) for codec in self.codecs]
         features = _rounded_up(max(own.shape[1] for own in by_column), 4)
         basis = np.zeros((len(self.codecs), self._tokens + 1, features))
@@ -49,14 +53,6 @@ class TokenEngine:
             basis[index, : len(own), : own.shape[1]] = own
             offset[index, : len(counts)] = np.log(counts / counts.sum())
         return TokenNetwork.new(basis, offset, latent, hidden, dropout, rng)
-
-    def with_shares(self, network: TokenNetwork, data: np.ndarray) -> TokenNetwork:
-        """The network, starting from the shares of the tokens in `data`, with half a row added to each."""
-        offset = np.array(network.columns.offset.value)
-        for own, codec, tokens in zip(offset, self.codecs, data.T, strict=True):
-            counts = np.bincount(tokens[tokens >= 0], minlength=len(codec.counts)) + 0.5
-            own[: len(counts)] = np.log(counts / counts.sum())
-        return eqx.tree_at(lambda whole: whole.columns.offset, network, Frozen.of(offset))
 
     def draw(
         self, network: TokenNetwork, z: Floats, allowed: Allowed, rng: np.random.Generator
@@ -79,28 +75,6 @@ class TokenEngine:
 
 def _rounded_up(count: int, multiple: int) -> int:
     return -(-max(count, 1) // multiple) * multiple
-
-
-def token_features(codec: Codec) -> Floats:
-    """(tokens, features), centred. Neighbouring numbers get similar features, so that they share what is learned."""
-    counts, size = codec.counts, codec.value_tokens
-    shares = counts[:size] / max(counts[:size].sum(), 1e-300)
-    if codec.ordered and size > 2:
-        place, waves = np.cumsum(shares) - shares / 2, np.arange(2, min(size, _WAVES + 1))
-        even = (place + (np.arange(size) + 0.5) / size) / 2  # Keeps apart the tokens that a large spike squeezes.
-        features = np.column_stack([ndtri(place), np.cos(np.pi * even[:, None] * waves) * np.sqrt(2 / waves)])
-        features = np.column_stack([features, np.eye(size)[:, np.argsort(-shares)[: min(2, (shares > 0.15).sum())]]])
-    elif size <= 2:
-        features = 2 * np.eye(size)[:, 1:]
-    elif size < 20:
-        features = 1.5 * np.eye(size)
-    else:  # Each label gets a fixed code of signs, which is shorter than one indicator each.
-        features = np.random.default_rng(0).choice([-0.35, 0.35], (size, 19))
-    features = features - shares @ features
-    if len(counts) > size:
-        features = np.pad(features, ((0, 1), (0, 1)))
-        features[:, -1] = 2 * ((np.arange(len(counts)) == size) - counts[-1] / counts.sum())
-    return features
 
 
 @store.register

@@ -22,12 +22,12 @@ from cohorta.neural.smooth_bins import SmoothBins
 from cohorta.stats.cox import fit_cox
 from cohorta.stats.partial_likelihood import PartialLikelihood, RiskSets
 from cohorta.synthesis.codec import Codec
-from cohorta.synthesis.engines import token_features
+from cohorta.synthesis.features import token_features
 from cohorta.table.outcome import Outcome
 
 MEMBERS, _HIDDEN = 4, 32
-_SMOOTH_FEATURES = 2
-_MAX_COX_TERMS = 500
+_SMOOTH_SCALES = np.array([1, 2], np.float32)
+_MAX_COX_TERMS, _MAX_COX_ROWS = 500, 100_000
 
 
 @store.register
@@ -46,23 +46,24 @@ class OutcomeModel:
     def inputs(self, values: Floats) -> Floats:
         """Each covariate's regression terms, then smooth features of the numbers, with which effects can bend."""
         terms, smooth = self._features(values)
-        inputs = np.concatenate([terms, smooth], axis=1, dtype=np.float32)
-        return np.pad(inputs, ((0, 0), (0, padded_width(inputs.shape[1]) - inputs.shape[1])))
+        width = sum(part.shape[1] for part in terms + smooth)
+        padding = np.zeros((len(values), padded_width(width) - width), np.float32)
+        return np.concatenate([*terms, *smooth, padding], axis=1, dtype=np.float32)
 
-    def _features(self, values: Floats) -> tuple[Floats, Floats]:
-        terms: list[Floats] = [np.zeros((len(values), 0))]
-        smooth = terms.copy()
+    def _features(self, values: Floats) -> tuple[list[Floats], list[Floats]]:
+        terms, smooth = [], []
         for codec, own in zip(self.covariates, values.T, strict=False):
-            features = np.pad(token_features(codec), ((0, 1), (0, 0)))[codec.encode(own)]
+            features = np.pad(token_features(codec, indicators=0), ((0, 1), (0, 0))).astype(np.float32)
+            tokens = codec.encode(own)
             if codec.ordered and codec.value_tokens > 2:
                 middle = (codec.low + codec.high) / 2
                 mean = np.average(middle, weights=codec.rows)
                 spread = np.average((middle - mean) ** 2, weights=codec.rows) ** 0.5
-                terms.append(np.nan_to_num(np.clip(own, *codec.span) - mean)[:, None] / spread)
-                smooth.append(features[:, :_SMOOTH_FEATURES])
+                terms.append(np.float32(np.nan_to_num(np.clip(own, *codec.span) - mean)[:, None] / spread))
+                smooth.append((features[:, :2] * _SMOOTH_SCALES)[tokens])
                 features = features[:, features.shape[1] - bool(codec.missing) :]
-            terms.append(features)
-        return np.concatenate(terms, axis=1), np.concatenate(smooth, axis=1)
+            terms.append(features[tokens])
+        return terms, smooth
 
     def rows(self, values: Floats, time: Floats, event: Floats) -> BinnedRows:
         """A row whose ending may not be shown is only known to reach its bin."""
@@ -76,14 +77,18 @@ class OutcomeModel:
 
         A network that grew its effects from zero would be stopped while they were still too small.
         """
-        size = self._features(np.zeros((1, len(self.covariates))))[0].shape[1]
-        terms, y = rows.inputs[:, :size].astype(float), Outcome(rows.stop.astype(float), rows.event)
+        size = sum(part.shape[1] for part in self._features(np.zeros((1, len(self.covariates))))[0])
+        terms, y = rows.inputs[:, :size], Outcome(rows.stop.astype(float), rows.event)
+        some = np.sort(np.random.default_rng(0).permutation(len(terms))[:_MAX_COX_ROWS])
         coef, hazards = np.zeros((rows.inputs.shape[1], len(self.endings))), np.zeros(self.counts.shape)
         for index in np.flatnonzero(self.counts.sum(axis=1)):
-            sets = RiskSets(y, int(index) + 1, efron=True)
-            if size <= _MAX_COX_TERMS:
-                coef[:size, index] = fit_cox(sets, terms, ridge=1 + size**2 / len(sets.events)).parameters
-            hazards[index, sets.time.astype(int) - 1] = PartialLikelihood(sets, terms @ coef[:size, index]).baseline
+            ending = int(index) + 1
+            if size <= _MAX_COX_TERMS and ending in y.event[some]:
+                sets = RiskSets(Outcome(y.time[some], y.event[some]), ending, efron=True)
+                ridge = 1 + size**2 / len(sets.events)
+                coef[:size, index] = fit_cox(sets, terms[some].astype(float), ridge=ridge).parameters
+            sets, linear = RiskSets(y, ending, efron=True), terms @ coef[:size, index].astype(np.float32)
+            hazards[index, sets.time.astype(int) - 1] = PartialLikelihood(sets, linear.astype(float)).baseline
         return coef, np.expm1(np.minimum(hazards, 10))
 
     def build(
@@ -115,7 +120,8 @@ class OutcomeModel:
 
     def draw(self, values: Floats, wanted: dict[str, float], rng: np.random.Generator) -> tuple[Floats, Floats, Floats]:
         """Times, event codes, and the log of each row's weight under the conditions."""
-        masses = np.mean([outputs_of(network, self.inputs(values)) for network in self.networks], axis=0)
+        inputs = self.inputs(values)
+        masses = np.mean([outputs_of(network, inputs) for network in self.networks], axis=0)
         masses = masses / masses.sum(axis=(1, 2), keepdims=True) * self._permitted(wanted)
         cumulative = masses.reshape(len(values), -1).cumsum(axis=1)
         drawn = np.argmax(cumulative > rng.random((len(values), 1)) * cumulative[:, -1:], axis=1)

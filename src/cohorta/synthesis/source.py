@@ -11,11 +11,12 @@ from cohorta.arrays import Floats, Ints
 from cohorta.errors import InputError, counted
 from cohorta.neural.binned import BinnedRows
 from cohorta.synthesis import privacy
-from cohorta.synthesis.codec import CLOCK_STEPS, STEPS, UNKNOWN, Codec
+from cohorta.synthesis.codec import CLOCK_STEPS, PLAIN_BINS, STEPS, UNKNOWN, Codec
 from cohorta.synthesis.columns import Field, read_fields
 from cohorta.synthesis.layout import CodecLearner, Variable, plan_variables
 from cohorta.synthesis.outcomes import OutcomeModel, count_pairs
 from cohorta.synthesis.rules import Order, RuleText, parse_rules
+from cohorta.synthesis.smoothing import smoothed
 from cohorta.table.events import MAX_CAUSES
 from cohorta.table.frames import find_column
 from cohorta.table.identifiers import is_identifier, patient_column
@@ -25,6 +26,7 @@ from cohorta.table.values import clean_text
 
 MIN_PATIENTS = 2 * RARE_BELOW
 MAX_COLUMNS = 5000
+_MAX_BINS = 95
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Source:
 
     @classmethod
     def read(
-        cls, raw: pd.DataFrame, kinds: dict[str, str], rules: Sequence[RuleText], outcome: list[str], bins: int
+        cls, raw: pd.DataFrame, kinds: dict[str, str], rules: Sequence[RuleText], outcome: list[str], bins: int | None
     ) -> "Source":
         fields, values, patients = read_fields(raw, kinds)
         if (count := patients.max(initial=-1) + 1) < MIN_PATIENTS:
@@ -51,7 +53,9 @@ class Source:
             if field.kind == "category":
                 return Codec.of_labels(own)
             clock = field.kind == "date" or field.type.dtype.startswith("timedelta")
-            return Codec.of_numbers(own, patients, bins, CLOCK_STEPS if clock else STEPS)
+            steps = CLOCK_STEPS if clock else STEPS
+            size = bins or (PLAIN_BINS if field.name in outcome else _bins_for(len(own)))
+            return smoothed(Codec.of_numbers(own, patients, size, steps), own, steps, size)
 
         for name in outcome:
             if name in values and (wrong := int((~(values[name] >= (0 if name == outcome[0] else -np.inf))).sum())):
@@ -67,7 +71,7 @@ class Source:
         kinds: dict[str, str],
         rules: Sequence[RuleText],
         outcome: list[str],
-        bins: int,
+        bins: int | None,
         public: Mapping[str, Any],
         new_budget: Callable[[int], privacy.Budget],
     ) -> tuple["Source", privacy.Budget]:
@@ -95,7 +99,8 @@ class Source:
         def learn(field: Field, own: Floats, absolute: bool) -> Codec:
             if field.kind == "category":
                 return labels[field.name]
-            return privacy.private_numbers(field, own, public.get(field.name) if absolute else None, bins, budget)
+            declared = public.get(field.name) if absolute else None
+            return privacy.private_numbers(field, own, declared, bins or PLAIN_BINS, budget)
 
         return cls._of(fields, values, np.arange(len(raw)), rules, outcome, learn, budget), budget
 
@@ -157,6 +162,10 @@ class Source:
         if budget is not None:
             counts = np.maximum(budget.noisy(counts), budget.sigma / 4)
         return replace(model, counts=counts), rows
+
+
+def _bins_for(rows: int) -> int:
+    return int(np.clip(2 * rows**0.5, PLAIN_BINS, _MAX_BINS))
 
 
 def _loss(variable: Variable, cells: Floats, private: bool) -> str:

@@ -70,7 +70,7 @@ class VAEBGM(Estimator):
         "scarce": settings.one_of("auto", None, "pretrain", "average", "maml", "drs"),
         "seeds": settings.whole(1, 100) | settings.one_of(None),
         "decoder": settings.one_of("sequential", "independent"),
-        "bins": settings.whole(2, 200),
+        "bins": settings.whole(2, 200) | settings.one_of(None),
         "hazard_smoothness": settings.number("a number from 0.5 to 3", lambda value: 0.5 <= value <= 3),
         "latent_size": settings.whole(1, 256),
         **settings.TRAINING,
@@ -90,11 +90,11 @@ class VAEBGM(Estimator):
         scarce: Method | Literal["auto"] | None = "auto",
         seeds: int | None = None,
         decoder: Literal["sequential", "independent"] = "sequential",
-        bins: int = 24,
+        bins: int | None = None,
         hazard_smoothness: float = 1.0,
         latent_size: int = 4,
         hidden_size: int = 32,
-        dropout: float = 0.3,
+        dropout: float = 0.2,
         learning_rate: float = 4e-3,
         weight_decay: float = 0.5,
         batch_size: int = 128,
@@ -235,7 +235,7 @@ class VAEBGM(Estimator):
 
     def _fit_privately(self, source: Source, budget: Budget, rng: np.random.Generator) -> None:
         engine = TokenEngine(source.codecs)
-        networks: list[Any] = [engine.build(int(self.latent_size), int(self.hidden_size) // 2 + 1, 0.0, rng)]
+        networks: list[Any] = [engine.build_unscaled(int(self.latent_size), int(self.hidden_size) // 2 + 1, 0.0, rng)]
         data: list[Any] = [engine.data(source.matrix)]
         if source.outcome is not None:
             networks.append(source.outcome[0].build(source.outcome[1].inputs.shape[1], [], rng))
