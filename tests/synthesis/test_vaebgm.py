@@ -297,3 +297,14 @@ def test_hazards_that_cross_are_kept():
     for time in (0.3, 2):
         real, found = ((own["time"] > time).groupby(own["treated"]).mean() for own in (table, made))
         np.testing.assert_allclose(found, real, atol=0.035)
+
+
+def test_one_relation_among_many_columns_is_kept_and_few_are_invented():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 12))).add_prefix("x")
+    table["x11"] = table["x11"] + 2 * table["x0"]
+    real, made = (
+        own.corr().to_numpy() for own in (table, co.VAEBGM(scarce=None, random_state=0).fit(table).sample(20_000))
+    )
+    assert made[0, 11] == pytest.approx(2 / 5**0.5, abs=0.06)
+    unrelated = np.triu_indices(11, 1)
+    assert made[unrelated].std() < 0.75 * real[unrelated].std()

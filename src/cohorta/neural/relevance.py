@@ -33,7 +33,7 @@ class Relevance(eqx.Module):
     def pairs(self) -> Float[Array, "later earlier"] | None:
         if self.raw_pairs is None:
             return None
-        return np.tri(len(self.raw_pairs), k=-1, dtype=np.float32) * jnp.exp(_PAIR_SPEED * self.raw_pairs) / 2
+        return jnp.tril(jnp.exp(_PAIR_SPEED * self.raw_pairs) / 2, k=-1)
 
     def features(self) -> Float[Array, "2 columns features"]:
         return jnp.exp(_FEATURE_SPEED * self.raw_features)

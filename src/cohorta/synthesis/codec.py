@@ -32,7 +32,7 @@ CLOCK_STEPS = np.array([1, 3600 * _SECOND, 60 * _SECOND, _SECOND])
 class Codec:
     """Cells in order of `low`. Values in a range are multiples of its `step`, if that is above 0.
 
-    If any row is `missing`, the last token stands for that.
+    If any row is `missing`, the last token stands for that. On a `lattice`, each cell is one multiple of its step.
     """
 
     low: Floats
@@ -42,6 +42,7 @@ class Codec:
     token: Ints
     missing: float
     ordered: bool
+    lattice: bool = False
 
     @classmethod
     def of_cells(
@@ -104,7 +105,8 @@ class Codec:
         """A number outside every cell takes the token of the cell before it, or of the first."""
         tokens = np.full(len(values), UNKNOWN)
         if len(self.token):
-            cell = np.maximum(np.searchsorted(self.low, values, "right") - 1, 0)
+            starts = self.low - self.step / 4 if self.lattice else self.low  # A float32 may lie just below its point.
+            cell = np.maximum(np.searchsorted(starts, values, "right") - 1, 0)
             first = np.searchsorted(self.low, self.low)[cell]  # An exact value sorts before a range that it begins.
             cell = np.where(self.high[first] == values, first, cell)
             tokens = np.where(self.ordered | (self.low[cell] == values), self.token[cell], UNKNOWN)
@@ -131,10 +133,10 @@ class Codec:
         """Any numbers, brought within the column's range and to its precision, or to its only values."""
         if not len(self.token):
             return np.full(len(values), np.nan)
-        if (self.low == self.high).all():
+        if not (inexact := (self.low < self.high) | self.lattice).any():
             closest = self.low[np.searchsorted((self.low[1:] + self.low[:-1]) / 2, values)]
             return np.where(np.isnan(values), np.nan, closest)
-        return np.clip(rounded(values, np.full(len(values), self.step[self.low < self.high].min())), *self.span)
+        return np.clip(rounded(values, np.full(len(values), self.step[inexact].min())), *self.span)
 
 
 def holders(position: Ints, patients: Ints) -> Ints:
@@ -179,7 +181,7 @@ def _ranges(values: Floats, patients: Ints, least: float, most: float, column_st
         return np.empty((0, 4))
     fresh = np.flatnonzero(~pd.Series(patients).duplicated())  # Each patient counts once, at their lowest value.
     count = min(max(len(fresh) // RARE_BELOW, 1), _MAX_RANGES)
-    starts = np.unique(np.searchsorted(values, values[fresh[np.arange(count) * len(fresh) // count]]))
+    starts = _apart(np.searchsorted(values, values[fresh[np.arange(count) * len(fresh) // count]]), fresh)
     ranges = []
     for part, before, after in zip(
         np.split(values, starts[1:]), [None, *values[starts[1:] - 1]], [*values[starts[1:]], None], strict=True
@@ -198,6 +200,15 @@ def _ranges(values: Floats, patients: Ints, least: float, most: float, column_st
             low, high = np.clip([min(low, high), high], least, most)
         ranges.append((low, high, step, len(part)))
     return np.array(ranges)
+
+
+def _apart(starts: Ints, fresh: Ints) -> Ints:
+    """Ties move a range's start back. A start that then leaves fewer than five patients before it is dropped."""
+    kept, passed = [0], 0
+    for start, before in zip(starts, np.searchsorted(fresh, starts), strict=True):
+        if before - passed >= RARE_BELOW:
+            kept, passed = [*kept, start], before
+    return np.array(kept)
 
 
 def _bin_tokens(low: Floats, high: Floats, rows: Floats, bins: int) -> Ints:

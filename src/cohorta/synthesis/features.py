@@ -18,7 +18,7 @@ def token_features(codec: Codec, indicators: int = 12) -> Floats:
     counts, size = codec.counts, codec.value_tokens
     shares = counts[:size] / max(counts[:size].sum(), 1e-300)
     if size <= 2:
-        features = 2 * np.eye(size)[:, 1:]
+        features: Floats = 2 * np.eye(size)[:, 1:]
     elif codec.ordered:
         features = _of_numbers(codec, shares)
     elif size <= _SIGNS:

@@ -59,7 +59,7 @@ class OutcomeModel:
                 middle = (codec.low + codec.high) / 2
                 mean = np.average(middle, weights=codec.rows)
                 spread = np.average((middle - mean) ** 2, weights=codec.rows) ** 0.5
-                terms.append(np.float32(np.nan_to_num(np.clip(own, *codec.span) - mean)[:, None] / spread))
+                terms.append((np.nan_to_num(np.clip(own, *codec.span) - mean)[:, None] / spread).astype(np.float32))
                 smooth.append((features[:, :2] * _SMOOTH_SCALES)[tokens])
                 features = features[:, features.shape[1] - bool(codec.missing) :]
             terms.append(features[tokens])

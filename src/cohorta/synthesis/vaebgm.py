@@ -28,7 +28,7 @@ from cohorta.table.design import as_list
 from cohorta.table.frames import as_frame, find_columns
 from cohorta.table.identifiers import without_columns
 
-_SCARCE_ROWS = 500
+_SCARCE_ROWS, _SCARCE_COLUMNS = 500, 100
 _BY_COLUMN = settings.Rule("a dict by column, or None", lambda value: isinstance(value, Mapping | None))
 _SAMPLING = {"rows": settings.whole(1, 10**12), "conditions": _BY_COLUMN, "random_state": settings.SEED}
 
@@ -109,7 +109,7 @@ class VAEBGM(Estimator):
     @classmethod
     def thesis(cls, **changes: Any) -> "VAEBGM":
         """The published model, with any `changes`. The rules on rare labels and extremes still hold."""
-        published: dict[str, Any] = {"decoder": "independent", "latent_size": 5, "hidden_size": 50, "dropout": 0.2}
+        published: dict[str, Any] = {"decoder": "independent", "latent_size": 5, "hidden_size": 50}
         published |= {
             "scarce": None,
             "learning_rate": 1e-3,
@@ -210,9 +210,8 @@ class VAEBGM(Estimator):
 
     def _fit_plainly(self, source: Source, rng: np.random.Generator) -> None:
         sequential, engine = self.decoder == "sequential", self.engine_for(source)
-        scarce: Any = (
-            ("pretrain" if len(source.patients) <= _SCARCE_ROWS else None) if self.scarce == "auto" else self.scarce
-        )
+        small = len(source.patients) <= _SCARCE_ROWS and len(source.variables) <= _SCARCE_COLUMNS
+        scarce: Any = ("pretrain" if small else None) if self.scarce == "auto" else self.scarce
         with progress_bar("Fitting VAEBGM", 1 + (source.outcome is not None), self.verbose) as on_progress:
             learner = Learner(
                 engine=engine,
