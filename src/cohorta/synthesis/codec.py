@@ -1,7 +1,7 @@
 """One column's values as a few tokens, and back.
 
 A column is covered by cells, each an exact value or a range. A token is a run of cells, and a value is drawn back
-by choosing a cell in proportion to its rows. No cell rests on fewer than five patients, and the outermost ones
+by choosing a cell in proportion to its rows. No count rests on fewer than five patients, and the outermost cells
 stop short of the fifth most extreme patient.
 """
 
@@ -100,6 +100,10 @@ class Codec:
     @property
     def span(self) -> tuple[float, float]:
         return float(self.low.min(initial=np.inf)), float(self.high.max(initial=-np.inf))
+
+    def tokens_of(self, cells: Bools) -> Ints:
+        """`cells` has one more entry, for missing."""
+        return np.append(self.token, self.value_tokens)[cells]
 
     def encode(self, values: Floats) -> Ints:
         """A number outside every cell takes the token of the cell before it, or of the first."""

@@ -44,6 +44,7 @@ class TokenEngine:
         return replace(network, relevance=Relevance.new(columns, features, max(c.counts.sum() for c in self.codecs)))
 
     def build_unscaled(self, latent: int, hidden: int, dropout: float, rng: np.random.Generator) -> TokenNetwork:
+        """With no relevance, as private training takes it."""
         by_column = [token_features(codec) for codec in self.codecs]
         features = _rounded_up(max(own.shape[1] for own in by_column), 4)
         basis = np.zeros((len(self.codecs), self._tokens + 1, features))
@@ -61,7 +62,7 @@ class TokenEngine:
         permitted = np.ones((len(self.codecs), self._tokens), bool)
         for own, codec, cells in zip(permitted, self.codecs, allowed, strict=True):
             if cells is not None:
-                own[:] = np.isin(np.arange(self._tokens), np.append(codec.token, codec.value_tokens)[cells])
+                own[:] = np.isin(np.arange(self._tokens), codec.tokens_of(cells))
         uniform = rng.random((len(z), len(self.codecs)))
         tokens, log_weight = over_blocks(_draw_tokens, (network, permitted), (z, uniform), block_rows=1024)
         columns = zip(self.codecs, tokens.T, allowed, strict=True)
@@ -117,7 +118,7 @@ class PlainEngine:
                 own[:] = rng.normal(output[:, 0], spread[start - 1]) * inputs.spread + inputs.centre
             own[:] = np.where(rng.random(len(z)) * codec.counts.sum() < codec.missing, np.nan, codec.nearest(own))
             if cells is not None:
-                fits &= np.isin(codec.encode(own), np.append(codec.token, codec.value_tokens)[cells])
+                fits &= np.isin(codec.encode(own), codec.tokens_of(cells))
         return values, np.where(fits, 0, -np.inf)
 
     @property

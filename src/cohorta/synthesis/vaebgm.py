@@ -226,9 +226,7 @@ class VAEBGM(Estimator):
             )
             network, mixture, losses = learner.table(source.matrix, scarce, self.seeds or (5 if scarce else 1))
             outcome = source.outcome and learner.outcome(*source.outcome, self.hazard_smoothness)
-        self.sampler_ = Sampler(
-            tuple(source.fields), tuple(source.orders), tuple(source.variables), engine, network, mixture, outcome
-        )
+        self.sampler_ = _sampler(source, engine, network, mixture, outcome)
         self.history_, self.privacy_ = _history(losses), None
         self._distinctive = distinctive_rows(source.values, source.patients)
 
@@ -243,11 +241,13 @@ class VAEBGM(Estimator):
         network, *others = learn_privately(networks, data, rows, budget)
         outcome = source.outcome and replace(source.outcome[0], networks=tuple(others))
         mixture = LatentMixture.standard(self.latent_size)
-        self.sampler_ = Sampler(
-            tuple(source.fields), tuple(source.orders), tuple(source.variables), engine, network, mixture, outcome
-        )
+        self.sampler_ = _sampler(source, engine, network, mixture, outcome)
         self.history_, self._distinctive = _history(np.empty((0, 2))), None
         self.privacy_ = {"epsilon": budget.epsilon_spent(), "delta": float(self.delta)}
+
+
+def _sampler(source: Source, *model: Any) -> Sampler:
+    return Sampler(tuple(source.fields), tuple(source.orders), tuple(source.variables), *model)
 
 
 def _history(losses: np.ndarray) -> pd.DataFrame:
