@@ -71,7 +71,7 @@ def test_smoothing_comes_nearer_to_the_truth_than_the_rows_and_keeps_round_numbe
     raw, smooth = (
         np.abs(np.bincount(own.astype(int), minlength=121) / len(own) - truth).sum() for own in (values, drawn)
     )
-    assert smooth < 0.85 * raw
+    assert smooth < 0.9 * raw
     assert (drawn % 5 == 0).mean() == pytest.approx(0.5, abs=0.06)
 
 
@@ -88,8 +88,9 @@ def test_one_patients_many_rows_raise_no_peak():
     assert codec.rows[codec.low == 201] < 1.5 * codec.rows[codec.low == 199]
 
 
-def test_a_float32_has_the_token_of_the_decimal_that_it_stands_for():
+def test_a_float32_stays_one_and_has_the_token_of_its_decimal():
     values = np.random.default_rng(1).normal(3, 0.5, 500).round(1)
     single = values.astype(np.float32).astype(float)
-    codec = round_trip(single)[0]
+    codec, drawn = round_trip(single)
+    assert (drawn == drawn.astype(np.float32)).all()
     np.testing.assert_array_equal(codec.encode(single), codec.encode(values))

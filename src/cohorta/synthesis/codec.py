@@ -109,7 +109,7 @@ class Codec:
         """A number outside every cell takes the token of the cell before it, or of the first."""
         tokens = np.full(len(values), UNKNOWN)
         if len(self.token):
-            starts = self.low - self.step / 4 if self.lattice else self.low  # A float32 may lie just below its point.
+            starts = self.low - self.step / 4 if self.lattice else self.low  # A value may lie a hair below its point.
             cell = np.maximum(np.searchsorted(starts, values, "right") - 1, 0)
             first = np.searchsorted(self.low, self.low)[cell]  # An exact value sorts before a range that it begins.
             cell = np.where(self.high[first] == values, first, cell)

@@ -34,6 +34,8 @@ def smoothed(codec: Codec, values: Floats, steps: Floats, bins: int) -> Codec:
     if ranged.any() and (lattice := _lattice(codec, np.unique(values), steps, most)):
         grid, step = lattice
         rows = _on_lattice(codec, ranged, values, grid, step)
+        if (values.astype(np.float32) == values).all():  # Such a column holds 31.399999618530273, and never 31.4.
+            grid = grid.astype(np.float32).astype(float)
         return replace(Codec.of_cells(grid, grid, step, rows, codec.missing, bins), lattice=True)
     rows, gaps = codec.rows.copy(), np.diff(codec.low[~ranged], prepend=-np.inf, append=np.inf)
     if ranged.sum() >= _MIN_CELLS:
