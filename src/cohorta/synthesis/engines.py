@@ -38,14 +38,11 @@ class TokenEngine:
         columns = zip(self.codecs, values.T, strict=True)
         return np.column_stack([codec.encode(own).astype(np.int32) for codec, own in columns])
 
-    def build(self, latent: int, hidden: int, dropout: float, rng: np.random.Generator) -> TokenNetwork:
-        network = self.build_unscaled(latent, hidden, dropout, rng)
-        columns, features, _ = network.columns.embed.shape
-        return replace(network, relevance=Relevance.new(columns, features, max(c.counts.sum() for c in self.codecs)))
-
-    def build_unscaled(self, latent: int, hidden: int, dropout: float, rng: np.random.Generator) -> TokenNetwork:
-        """With no relevance, as private training takes it."""
-        by_column = [token_features(codec) for codec in self.codecs]
+    def build(
+        self, latent: int, hidden: int, dropout: float, rng: np.random.Generator, rich: bool = True
+    ) -> TokenNetwork:
+        """A `rich` network has more features, and learns their relevance."""
+        by_column = [token_features(codec, rich) for codec in self.codecs]
         features = _rounded_up(max(own.shape[1] for own in by_column), 4)
         basis = np.zeros((len(self.codecs), self._tokens + 1, features))
         offset = np.full((len(self.codecs), self._tokens), NEVER)
@@ -53,7 +50,9 @@ class TokenEngine:
             own, counts = by_column[index], codec.counts
             basis[index, : len(own), : own.shape[1]] = own
             offset[index, : len(counts)] = np.log(counts / counts.sum())
-        return TokenNetwork.new(basis, offset, latent, hidden, dropout, rng)
+        network = TokenNetwork.new(basis, offset, latent, hidden, dropout, rng)
+        rows = max(codec.counts.sum() for codec in self.codecs)
+        return replace(network, relevance=Relevance.new(len(basis), features, rows)) if rich else network
 
     def draw(
         self, network: TokenNetwork, z: Floats, allowed: Allowed, rng: np.random.Generator

@@ -26,7 +26,7 @@ from cohorta.synthesis.features import token_features
 from cohorta.table.outcome import Outcome
 
 MEMBERS, _HIDDEN = 4, 32
-_SMOOTH_SCALES = np.array([1, 2], np.float32)
+_SMOOTH_FEATURES = 2
 _MAX_COX_TERMS, _MAX_COX_ROWS = 500, 100_000
 
 
@@ -53,14 +53,14 @@ class OutcomeModel:
     def _features(self, values: Floats) -> tuple[list[Floats], list[Floats]]:
         terms, smooth = [], []
         for codec, own in zip(self.covariates, values.T, strict=False):
-            features = np.pad(token_features(codec, indicators=0), ((0, 1), (0, 0))).astype(np.float32)
+            features = np.pad(token_features(codec, rich=False), ((0, 1), (0, 0))).astype(np.float32)
             tokens = codec.encode(own)
             if codec.ordered and codec.value_tokens > 2:
                 middle = (codec.low + codec.high) / 2
                 mean = np.average(middle, weights=codec.rows)
                 spread = np.average((middle - mean) ** 2, weights=codec.rows) ** 0.5
                 terms.append((np.nan_to_num(np.clip(own, *codec.span) - mean)[:, None] / spread).astype(np.float32))
-                smooth.append((features[:, :2] * _SMOOTH_SCALES)[tokens])
+                smooth.append(features[tokens, :_SMOOTH_FEATURES])
                 features = features[:, features.shape[1] - bool(codec.missing) :]
             terms.append(features[tokens])
         return terms, smooth

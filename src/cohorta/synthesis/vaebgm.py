@@ -232,7 +232,9 @@ class VAEBGM(Estimator):
 
     def _fit_privately(self, source: Source, budget: Budget, rng: np.random.Generator) -> None:
         engine = TokenEngine(source.codecs)
-        networks: list[Any] = [engine.build_unscaled(int(self.latent_size), int(self.hidden_size) // 2 + 1, 0.0, rng)]
+        networks: list[Any] = [
+            engine.build(int(self.latent_size), int(self.hidden_size) // 2 + 1, 0.0, rng, rich=False)
+        ]
         data: list[Any] = [engine.data(source.matrix)]
         if source.outcome is not None:
             networks.append(source.outcome[0].build(source.outcome[1].inputs.shape[1], [], rng))
