@@ -6,7 +6,8 @@ import pytest
 import cohorta as co
 from cohorta.neural.layers import Architecture, Linear
 from cohorta.neural.noise import Noise, noise_pool
-from cohorta.neural.training import Member, Network, Schedule, train
+from cohorta.neural.steps import Network
+from cohorta.neural.training import Member, Schedule, train
 
 
 class Regression(Network):
@@ -77,3 +78,11 @@ def test_dropout_keeps_the_mean_and_each_draw_is_new():
     first, second = (np.asarray(noise.dropout(jnp.ones((300, 100)), 0.2)).ravel() for _ in range(2))
     assert ((first == 0).mean(), first.mean()) == pytest.approx((0.2, 1), abs=0.01)
     assert abs(np.corrcoef(first, second)[0, 1]) < 0.03
+
+
+@pytest.mark.parametrize(("batch", "epochs"), [(10, 6), (2, 3)])
+def test_a_long_epoch_counts_as_several_in_the_wait(batch, epochs):
+    """Nothing is learned, so the first epoch is the best. A wait of 5 is 5 epochs of 500 steps, or 2 of 2,500."""
+    member = Member(Regression(Linear.new(2, 1, np.random.default_rng(0))), np.arange(5000) % 700, np.arange(700, 1000))
+    data, schedule = {"x": X, "y": TRUTH.astype(np.float32)}, Schedule(0.0, 0.0, batch, 50, 5, False)
+    assert len(train([member], data, schedule, np.random.default_rng(0))[0].losses) == epochs

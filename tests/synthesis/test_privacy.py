@@ -9,7 +9,7 @@ from safetensors import safe_open
 from scipy.stats import norm
 
 import cohorta as co
-from cohorta.neural import training
+from cohorta.neural import steps
 from cohorta.synthesis import learning, privacy
 
 pytestmark = pytest.mark.filterwarnings("ignore:In the synthetic table")
@@ -78,8 +78,8 @@ def test_each_row_is_clipped_padding_counts_nothing_and_the_noise_has_its_size()
     step = jnp.array([0, 0, 1, 2] + [-1] * 61)
 
     def gradient(multiplier, count):
-        noise = training.Privacy(jax.random.key(0), multiplier, 2.0)
-        return training._private_gradient(
+        noise = steps.Privacy(jax.random.key(0), multiplier, 2.0)
+        return steps._private_gradient(
             lambda w, row: w @ slopes[row[1]], jnp.zeros(5000), step, jnp.array(count), noise
         )
 

@@ -13,7 +13,7 @@ from cohorta import store
 from cohorta.arrays import Floats
 from cohorta.neural.layers import Frozen, Mlp
 from cohorta.neural.noise import Noise
-from cohorta.neural.training import Network
+from cohorta.neural.steps import Network
 
 Masses = Float[Array, "batch causes bins"]
 

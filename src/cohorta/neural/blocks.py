@@ -14,16 +14,18 @@ _call = jax.jit(lambda network, inputs: network(inputs))
 
 
 def outputs_of(network: Any, inputs: np.ndarray) -> Any:
-    return over_blocks(_call, network, inputs)
+    return over_blocks(_call, network, inputs, 1024 if inputs.shape[1] <= 128 else 256)
 
 
 def over_blocks(function: Callable[..., Any], shared: Any, rows: Any, block_rows: int = 256) -> Any:
     """`function(shared, block)` for each block of `rows`, joined. Both are trees of arrays, as is the result."""
-    count = len(jax.tree.leaves(rows)[0])
+    arrays, structure = jax.tree.flatten(rows)
+    count = len(arrays[0])
 
     def block(start: int) -> Any:
-        index = np.minimum(np.arange(start, start + block_rows), count - 1)
-        return jax.tree.map(lambda array: _widened(array[index]), rows)
+        stop = start + block_rows
+        index = slice(start, stop) if stop <= count else np.minimum(np.arange(start, stop), count - 1)
+        return jax.tree.unflatten(structure, [_widened(array[index]) for array in arrays])
 
     with jax.enable_x64(True):
         shared = jax.device_put(jax.tree.map(_widened, shared))

@@ -8,7 +8,7 @@ from jaxtyping import Array, Float
 from cohorta import store
 from cohorta.neural.layers import Mlp
 from cohorta.neural.noise import Noise
-from cohorta.neural.training import Network
+from cohorta.neural.steps import Network
 
 # A log hazard is held within this bound, so that its exponential is safe in float32.
 _MAX_LOG_HAZARD = 20

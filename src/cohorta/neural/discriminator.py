@@ -12,7 +12,8 @@ from jaxtyping import Array, Float
 from cohorta.arrays import Bools, Floats, Ints, row_blocks
 from cohorta.neural.layers import Linear, padded_width
 from cohorta.neural.noise import Noise
-from cohorta.neural.training import Member, Network, Schedule, train
+from cohorta.neural.steps import Network
+from cohorta.neural.training import Member, Schedule, train
 
 _HIDDEN = (256, 64, 32)
 _DROPOUT, _LEAK, _VARIANCE_FLOOR = 0.5, 0.2, 1e-5

@@ -15,7 +15,7 @@ from cohorta.likelihood.columns import ColumnHeads, split_missing
 from cohorta.likelihood.distributions import TimeDistribution
 from cohorta.neural.layers import Architecture, Frozen, Mlp
 from cohorta.neural.noise import Noise
-from cohorta.neural.training import Network
+from cohorta.neural.steps import Network
 from cohorta.neural.vae import Encoder, Latent
 
 Families = tuple[type[TimeDistribution], ...]

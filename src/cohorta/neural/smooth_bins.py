@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 from cohorta.neural.binned import BinnedNetwork, BinnedRows
 from cohorta.neural.layers import Frozen, Linear
 from cohorta.neural.noise import Noise
-from cohorta.neural.training import Network
+from cohorta.neural.steps import Network
 
 
 class SmoothBins(Network):

@@ -14,7 +14,8 @@ from cohorta.arrays import Floats, Ints
 from cohorta.errors import InputError
 from cohorta.neural.blocks import outputs_of
 from cohorta.neural.layers import ACTIVATIONS, padded_width
-from cohorta.neural.training import Member, Network, Schedule, train
+from cohorta.neural.steps import Network
+from cohorta.neural.training import Member, Schedule, train
 from cohorta.report.progress import progress_bar
 from cohorta.survival.base import SurvivalModel
 from cohorta.table.cohort import Cohort, deal_folds
