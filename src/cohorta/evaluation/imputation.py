@@ -92,7 +92,7 @@ def _draws(cohort: Cohort, copies: int, rng: np.random.Generator) -> tuple[list[
 
     count = max(copies, int(np.clip(_DRAWN_CELLS // base.size, _FEWEST_DRAWS, _MOST_DRAWS)))
     causes = [RiskSets(y, int(cause)) for cause in y.causes_by_size]
-    kept, total = [], np.zeros(base.shape)
+    kept, total = [], np.zeros_like(base)
     for index, copy in enumerate(draw_copies(base, design, causes, np.empty((len(base), 0)), count, rng, shrink=True)):
         total += copy
         kept += [cells(copy)] if index % (count // copies) == 0 else []

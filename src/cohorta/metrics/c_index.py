@@ -140,7 +140,10 @@ class _Pairs:
         """(3, cases): the weight of each case's pairs that are concordant, tied in risk, and comparable."""
         rank = ranks(score)
         return np.sum(
-            [_count(row_key, rank, weight, key, rank[self.cases]) * own for key, own, row_key, weight in self.sets],
+            [
+                weight_below_among_later(row_key, rank, weight, key, rank[self.cases]) * own
+                for key, own, row_key, weight in self.sets
+            ],
             axis=0,
         )
 
@@ -148,11 +151,9 @@ class _Pairs:
         """(3, rows): the same, for the pairs in which each row is the control."""
         rank = ranks(-score)
         return np.sum(
-            [_count(-key, rank[self.cases], weight, -row_key, rank) * own for key, weight, row_key, own in self.sets],
+            [
+                weight_below_among_later(-key, rank[self.cases], weight, -row_key, rank) * own
+                for key, weight, row_key, own in self.sets
+            ],
             axis=0,
         )
-
-
-def _count(key: Floats, rank: np.ndarray, weight: Floats, query_key: Floats, query_rank: np.ndarray) -> Floats:
-    later = weight_below(-key, weight, -query_key)[:1]
-    return np.concatenate([weight_below_among_later(key, rank, weight, query_key, query_rank), later])

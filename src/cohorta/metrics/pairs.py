@@ -1,8 +1,12 @@
 """Weighted counts over pairs of patients, in n log n time and linear memory."""
 
+from typing import Literal
+
 import numpy as np
 
-from cohorta.arrays import Floats, Ints
+from cohorta.arrays import Floats, Ints, places_in
+
+_SIDES: tuple[Literal["left"], Literal["right"]] = ("left", "right")
 
 
 def ranks(values: Floats) -> Ints:
@@ -14,12 +18,12 @@ def weight_below(values: Floats, weights: Floats, queries: Floats) -> Floats:
     """(2, queries): the weight of the values below each query, and of those equal to it."""
     order = np.argsort(values)
     totals = np.concatenate([[0.0], np.cumsum(weights[order])])
-    below, through = (totals[np.searchsorted(values[order], queries, side)] for side in ("left", "right"))
+    below, through = (totals[places_in(values[order], queries, side)] for side in _SIDES)
     return np.stack([below, through - below])
 
 
 def weight_below_among_later(key: Floats, rank: Ints, weights: Floats, query_key: Floats, query_rank: Ints) -> Floats:
-    """As `weight_below` on ranks, counting only the items whose key exceeds the query's.
+    """(3, queries): `weight_below` on ranks among the items whose key exceeds the query's, then those items' weight.
 
     This is a wavelet matrix. With items in falling order of key, a query's candidates are one range. Each bit
     of the rank, from the highest, splits the items stably in two, and the range follows the query's own bit.
@@ -27,9 +31,10 @@ def weight_below_among_later(key: Floats, rank: Ints, weights: Floats, query_key
     order = np.argsort(key)[::-1]
     rank, weights = rank[order], weights[order]
     start = np.zeros(len(query_key), dtype=np.intp)
-    stop = len(key) - np.searchsorted(key[order][::-1], query_key, "right")
+    stop = len(key) - places_in(key[order][::-1], query_key, "right")
     below = np.zeros(len(query_key))
     zeros_before, totals = np.zeros(len(key) + 1, dtype=np.intp), np.zeros(len(key) + 1)
+    later = np.append(0, np.cumsum(weights))[stop]
     for bit in reversed(range(int(max(rank.max(initial=0), query_rank.max(initial=0))).bit_length())):
         is_zero, goes_high = rank & (1 << bit) == 0, query_rank & (1 << bit) != 0
         np.cumsum(is_zero, out=zeros_before[1:])
@@ -41,4 +46,4 @@ def weight_below_among_later(key: Floats, rank: Ints, weights: Floats, query_key
         start = np.where(goes_high, zeros_before[-1] + start - low_start, low_start)
         stop = np.where(goes_high, zeros_before[-1] + stop - low_stop, low_stop)
     np.cumsum(weights, out=totals[1:])
-    return np.stack([below, totals[stop] - totals[start]])
+    return np.stack([below, totals[stop] - totals[start], later])

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cohorta.arrays import Floats
+from cohorta.arrays import Floats, Ints
 from cohorta.errors import InputError
 from cohorta.metrics.censoring import Censoring, standard_error
 from cohorta.metrics.inputs import curves, scored_outcome
-from cohorta.metrics.pairs import weight_below
+from cohorta.metrics.pairs import ranks
 from cohorta.table.outcome import Outcome
 from cohorta.table.times import as_times
 
@@ -46,8 +46,14 @@ def auc_estimates(
             raise InputError(
                 f"There is no AUC at time {time:g}: by then no patient is known to be {lacking} the event."
             )
-        beats = np.array([1, 0.5]) @ weight_below(score, controls, score) / controls.sum()
-        loses = np.array([1, 0.5]) @ weight_below(-score, cases, -score) / cases.sum()
+        rank = ranks(score)
+        beats, loses = _share_below(rank, controls), 1 - _share_below(rank, cases)
         value = float(cases @ beats / cases.sum())
         terms = cases * (beats - value) / cases.mean() + controls * (loses - value) / controls.mean()
         yield value, terms + censoring.influence(y, time, terms)
+
+
+def _share_below(rank: Ints, weights: Floats) -> Floats:
+    """For each row, the share of the weight at lower ranks, and half of that at its own."""
+    shares = np.bincount(rank, weights) / weights.sum()
+    return (np.cumsum(shares) - shares / 2)[rank]

@@ -38,8 +38,11 @@ def proportionality_tests(partial: PartialLikelihood, terms: Floats, clock: Floa
     Returns the chi-squared statistics, their degrees of freedom and p-values.
     """
     sets, clock = partial.sets, (clock - clock.mean()) / (clock.std() or 1)
-    score = (clock * sets.weights[sets.events]) @ partial.schoenfeld(terms)
-    level, mixed, drift = (terms.T @ partial.curvature(terms, clock**power) for power in range(3))
+    by_row = np.zeros(len(terms))
+    by_row[sets.events] = clock * sets.weights[sets.events]
+    score = by_row @ terms - sets.per_slot(by_row[sets.events]) @ partial.slot_means(terms)
+    # The clock's origin cancels in the covariance.
+    level, mixed, drift = (partial.information(terms, (clock - clock.min()) ** power) for power in range(3))
     covariance = drift - mixed @ np.linalg.pinv(level, hermitian=True) @ mixed
     with np.errstate(divide="ignore", invalid="ignore"):
         statistic = np.append(

@@ -40,7 +40,7 @@ class SubdistributionSets(RiskSets):
         risk = np.exp(np.where(self._row_part[:, 0] > 0, partial.log_risk, 0))  # The others may overflow, and count 0.
         by_time = add_up(with_one, table.position, len(table.times), self._row_part[:, 0] * risk)
         earlier = np.cumsum(by_time, axis=0) - by_time
-        means = np.column_stack([np.ones(len(self.time)), self.per_slot(partial.means(terms)) / self.ties[:, None]])
+        means = np.column_stack([np.ones(len(self.time)), partial.slot_means(terms)])
         later = self._from_slot(partial.baseline[:, None] * means)[np.searchsorted(self.time, table.times)]
         jump = (earlier[:, 1:] * later[:, :1] - earlier[:, :1] * later[:, 1:]) / table.at_risk[:, None]
         expected = np.cumsum(jump * (table.censored / table.at_risk)[:, None], axis=0)

@@ -53,10 +53,11 @@ def impute(
     chain = _Chain(base, design, causes, known, rng, shrink)
     for index in range(count):
         for _ in range(_ROUNDS_BETWEEN if index else _BURN_IN):
-            chain.draw_hazards()
+            if causes:
+                chain.draw_hazards()
             for gap in chain.gaps:
                 chain.draw_cells(gap)
-        yield chain.base.copy()
+        yield chain.base.copy(order="K")
 
 
 class _Chain:
@@ -71,7 +72,7 @@ class _Chain:
     ) -> None:
         self.design, self.causes, self.rng, self.shrink = design, causes, rng, shrink
         self.base = np.array(base, order="F")
-        self.scores = np.asfortranarray(np.column_stack([base, known, np.ones(len(base))]))
+        self.scores = np.ascontiguousarray(np.column_stack([base, known, np.ones(len(base))]))
         self.gaps = []
         for index, block in enumerate(design.blocks):
             absent = np.isnan(base[:, block]).any(axis=1)
@@ -108,14 +109,15 @@ class _Chain:
             self.expected[:, cause] = np.maximum(expected, 0) / np.where(sets.weights > 0, sets.weights, np.inf)
 
     def draw_cells(self, gap: _Gap) -> None:
-        rows, block = gap.rows, gap.block
-        mean, residual = self._draw_regression(gap)
+        rows, block, own = gap.rows, gap.block, self.scores[gap.rows]
+        coef, residual = self._draw_regression(gap)
+        mean = own @ coef
         if gap.discrete:
             values, scores = (np.broadcast_to(part, (len(rows), *part.shape)) for part in (gap.values, gap.scores))
             log_chance = self._discriminant(gap, mean, residual)
         else:  # With the current value among the proposals, choosing by likelihood is an exact Gibbs step.
-            drawn = mean + np.sqrt(residual) * self.rng.standard_normal((len(rows), _PROPOSALS))
-            scores = np.column_stack([self.scores[rows, block], drawn])[:, :, None]
+            drawn = mean + np.sqrt(residual) * self.rng.standard_normal((len(rows), _PROPOSALS if self.causes else 1))
+            scores = (np.column_stack([own[:, block], drawn]) if self.causes else drawn)[:, :, None]
             values = gap.values[np.minimum((ndtr(scores[:, :, 0]) * len(gap.values)).astype(int), len(gap.values) - 1)]
             log_chance = np.zeros(scores.shape[:2])
         change = np.minimum(self._log_hazard_change(gap, values), 30)
@@ -123,11 +125,13 @@ class _Chain:
         chosen = np.arange(len(rows)), np.argmax(log_chance + self.rng.gumbel(size=log_chance.shape), axis=1)
         self.base[rows, block], self.scores[rows, block] = values[chosen], scores[chosen]
         self.expected[rows] *= np.exp(change[chosen])
-        self.gram[block] = self.scores[:, block].T @ self.scores
+        self.gram[block] -= own[:, block].T @ own
+        own[:, block] = scores[chosen]
+        self.gram[block] += own[:, block].T @ own
         self.gram[:, block] = self.gram[block].T
 
     def _draw_regression(self, gap: _Gap) -> tuple[Floats, Floats]:
-        """The missing rows' expected scores, and the covariance around them, with parameters from their posterior."""
+        """The coefficients of the column's scores on the others, and the covariance left, from their posterior."""
         gram, total, width = self.gram, len(self.base), self.base.shape[1]
         others = np.delete(np.arange(width), gap.block)
         closest = np.argsort(-np.abs(gram[gap.block][:, others]).max(axis=0))
@@ -141,7 +145,7 @@ class _Chain:
         residual = squares / self.rng.chisquare(max(total - len(used), 1))
         coef = np.zeros((len(gram), fitted.shape[1]))
         coef[used] = fitted + solve_triangular(root, self.rng.standard_normal(fitted.shape)) @ cholesky(residual)
-        return (self.scores @ coef)[gap.rows], residual
+        return coef, residual
 
     def _discriminant(self, gap: _Gap, mean: Floats, residual: Floats) -> Floats:
         """(rows, levels): log chances by linear discriminant analysis, written in terms of the regression."""

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from cohorta.arrays import Bools, Floats, Ints, row_blocks
+from cohorta.arrays import Bools, Floats, Ints, cached_blocks, places_in, products_of
 from cohorta.stats.risk_sets import entry_position, reverse_cumsum
 from cohorta.table.outcome import Outcome
 
@@ -26,11 +26,11 @@ class RiskSets:
         times = np.unique(y.time[self.failed])
         self.stratum_of_row = np.zeros(len(y), np.int64) if strata is None else strata
         offset = self.stratum_of_row * (len(times) + 1)
-        ends = offset + np.searchsorted(times, y.time, "right")
+        ends = offset + places_in(times, y.time, "right")
         starts = offset if y.entry is None else offset + entry_position(times, y.entry)
         slots, self.ties = np.unique(ends[self.failed] - 1, return_counts=True)
         self.stratum, self.time = slots // (len(times) + 1), times[slots % (len(times) + 1)]
-        self.first, self.stop = np.searchsorted(slots, starts), np.searchsorted(slots, ends)
+        self.first, self.stop = places_in(slots, starts), places_in(slots, ends)
         self._delayed = bool(self.first.any())
 
         # Events in order of slot. By Efron's rule, the k-th of d tied events sees k / d of all d removed.
@@ -129,16 +129,28 @@ class PartialLikelihood:
         """Each slot's jump in cumulative hazard at a log relative hazard of 0."""
         return self.sets.per_slot(self._jumps[:, 0]) * np.exp(-self._shift)
 
-    def means(self, terms: Floats) -> Floats:
-        """(events, terms): the mean over each event's risk set, weighted by risk."""
-        return self.sets.gather(terms, self._risk) / self._totals
+    def summed_means(self, terms: Floats, by_event: Floats) -> Floats:
+        """(slots, terms): the sum over a slot's events of `by_event` times the risk-weighted mean of their risk set."""
+        sets, factor = self.sets, by_event / self._totals
+        sums = sets.per_slot(factor) * sets.over_rows(terms, self._risk)
+        if sets.removed is not None:
+            sums -= sets.per_slot(factor * sets.removed) * sets.over_events(terms, self._risk)
+        return sums
 
-    def information(self, terms: Floats) -> Floats:
-        """`terms.T @ curvature(terms)`, in a third of the time: the means enter once a slot, not once a row."""
-        sets, root = self.sets, np.sqrt(np.maximum(self.expected, 0))[:, None]
-        blocks = (root[rows] * terms[rows] for rows in row_blocks(len(terms), 32 * terms.shape[1]))
-        information = sum((block.T @ block for block in blocks), np.zeros((terms.shape[1],) * 2))
-        sums, factor = sets.over_rows(terms, self._risk), self._jumps / self._totals
+    def slot_means(self, terms: Floats) -> Floats:
+        """(slots, terms): what is expected of the terms of a row that fails in each slot."""
+        return self.summed_means(terms, 1 / self.sets.ties[self.sets.slot, None])
+
+    def information(self, terms: Floats, emphasis: Floats | None = None) -> Floats:
+        """`terms.T @ curvature(terms)`, in a third of the time: the means enter once a slot, not once a row.
+
+        `emphasis`, from 0 up, multiplies each event's part in it.
+        """
+        sets, jumps = self.sets, self._jumps if emphasis is None else self._jumps * emphasis[:, None]
+        expected = self.expected[:, None] if emphasis is None else self._risk * sets.spread(jumps)
+        root = np.sqrt(np.maximum(expected, 0))
+        information = products_of(root[rows] * terms[rows] for rows in cached_blocks(*terms.shape))
+        sums, factor = sets.over_rows(terms, self._risk), jumps / self._totals
         information -= sums.T @ (sets.per_slot(factor) * sums)
         if sets.removed is not None:
             tied = sets.over_events(terms, self._risk)
@@ -146,19 +158,20 @@ class PartialLikelihood:
             information += cross + cross.T - tied.T @ (sets.per_slot(factor * sets.removed**2) * tied)
         return information
 
-    def curvature(self, terms: Floats, emphasis: Floats | None = None) -> Floats:
-        """Minus the Hessian in `log_risk`, times `terms`.
-
-        `emphasis` multiplies each event's part in it.
-        """
-        jumps = self._jumps if emphasis is None else self._jumps * emphasis[:, None]
-        expected = self.expected[:, None] if emphasis is None else self._risk * self.sets.spread(jumps)
-        return expected * terms - self._risk * self.sets.spread(jumps * self.means(terms))
+    def curvature(self, terms: Floats) -> Floats:
+        """Minus the Hessian in `log_risk`, times `terms`."""
+        sets = self.sets
+        curved = sets.over_slots(self.summed_means(terms, self._jumps))
+        if sets.removed is not None:
+            curved[sets.events] -= self.summed_means(terms, self._jumps * sets.removed)[sets.slot]
+        curved *= -self._risk
+        for rows in cached_blocks(*terms.shape):
+            curved[rows] += self.expected[rows, None] * terms[rows]
+        return curved
 
     def schoenfeld(self, terms: Floats) -> Floats:
         """(events, terms), in order of stratum and time: each event's terms less those expected of it."""
-        sets = self.sets
-        return terms[sets.events] - (sets.per_slot(self.means(terms)) / sets.ties[:, None])[sets.slot]
+        return terms[self.sets.events] - self.slot_means(terms)[self.sets.slot]
 
     def scores(self, terms: Floats) -> Floats:
         """(rows, terms): each row's part in the gradient, weight included."""

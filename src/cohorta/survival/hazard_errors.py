@@ -45,8 +45,7 @@ class HazardErrors:
         place, count = _places(sets.stratum)
         runs = np.clip(count // _SHORTEST_RUN, 1, _MOST_RUNS)
         run = np.unique(sets.stratum * _MOST_RUNS + place * runs // count, return_inverse=True)[1]
-        weight = (jump / np.bincount(run, jump)[run] / sets.ties)[sets.slot]
-        means = add_up(partial.means(terms), run[sets.slot], run.max() + 1, weight)
+        means = add_up(partial.slot_means(terms), run, run.max() + 1, jump / np.bincount(run, jump)[run])
         means[np.bincount(run, _crowded(partial)) == 0] = 0
         counts_rows = (sets.weights % 1 == 0).all()
         events = sets.per_slot(sets.weights[sets.events]) if counts_rows else sets.ties

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from cohorta import store
-from cohorta.arrays import Bools, Floats
+from cohorta.arrays import Bools, Floats, row_blocks
 from cohorta.stats.samples import sample_of
 from cohorta.table.cohort import Cohort
 from cohorta.table.encoding import Encoding, Inputs
@@ -67,7 +67,8 @@ class Profile:
 
     def distance(self, matrix: Floats) -> Floats:
         """The squared Mahalanobis distance of each row's normal scores from the cohort's centre."""
-        return _distances(self.scores(matrix), self.correlation, self.rows)
+        blocks = row_blocks(len(matrix), 4 * len(self.spread))
+        return np.concatenate([_distances(self.scores(matrix[rows]), self.correlation, self.rows) for rows in blocks])
 
     def unusual(self, schema: Schema, table: pd.DataFrame, matrix: Floats) -> pd.DataFrame:
         """`table` has the used columns, in order, and `matrix` is how they were read."""

@@ -217,4 +217,4 @@ class RegressionModel(SurvivalModel):
         return self._terms(cells)
 
     def _terms(self, matrix: Floats) -> Floats:
-        return self.design_.terms(self.design_.filled(self.design_.base(matrix)))
+        return self.design_.terms_of(matrix)

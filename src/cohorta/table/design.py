@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cohorta import store
-from cohorta.arrays import Floats, Ints
+from cohorta.arrays import Floats, Ints, cached_blocks, own_rows, products_of, row_blocks
 from cohorta.errors import InputError, quoted, warn
 from cohorta.table.exposure import safe_covariance
 from cohorta.table.frames import find_column
@@ -98,11 +98,20 @@ class Design:
 
     def base(self, matrix: Floats) -> Floats:
         """NaN where a cell is missing."""
-        parts = [
-            cells[:, None] if codes is None else np.where(np.isnan(cells)[:, None], np.nan, cells[:, None] == codes)
-            for cells, codes in zip(matrix.T, self.levels, strict=True)
-        ]
-        return np.concatenate([np.empty((len(matrix), 0)), *parts], axis=1)
+        blocks = self.blocks
+        base = np.empty((len(matrix), blocks[-1].stop if blocks else 0), order="F")
+        for cells, codes, block in zip(matrix.T, self.levels, blocks, strict=True):
+            base[:, block] = cells[:, None] if codes is None else (codes[:, None] == cells).T
+            if codes is not None:
+                base[np.isnan(cells), block] = np.nan
+        return base
+
+    def terms_of(self, matrix: Floats) -> Floats:
+        """All the steps, with no large array but the result."""
+        terms = np.empty((len(matrix), len(self.kept)))
+        for rows in row_blocks(len(matrix), min(8 * len(self.names), 256)):
+            terms[rows] = self.terms(self.filled(self.base(matrix[rows])))
+        return terms
 
     def filled(self, base: Floats) -> Floats:
         """Each missing cell at its expected value given the row's other covariates, as if all were jointly normal."""
@@ -133,13 +142,13 @@ class Design:
         """With each term's centre and scale learned, and with a warning for those that have to be dropped."""
         terms = self._expanded(base)
         centre, varies = terms.mean(axis=0), np.ptp(terms, axis=0) > 0
-        scale = np.where(varies, terms.std(axis=0), 1)
-        kept = np.flatnonzero(varies)
+        blocks = list(cached_blocks(*terms.shape))
+        squares = sum(np.sum((terms[rows] - centre) ** 2, axis=0) for rows in blocks)
+        scale, kept = np.where(varies, np.sqrt(squares / len(terms)), 1), np.flatnonzero(varies)
         if drop_collinear:
-            standard = (terms[:, kept] - centre[kept]) / scale[kept]
-            if strata is not None:
-                standard -= pd.DataFrame(standard).groupby(strata).transform("mean").to_numpy()
-            kept = kept[independent_terms(standard.T @ standard / len(standard))]
+            means = centre[None] if strata is None else pd.DataFrame(terms).groupby(strata).transform("mean").to_numpy()
+            products = products_of((terms[rows] - own_rows(means, rows)) / scale for rows in blocks)
+            kept = kept[independent_terms(products[np.ix_(kept, kept)] / len(terms))]
         names = np.array(self.names, dtype=object)
         collinear = np.delete(names, np.append(kept, np.flatnonzero(~varies)))
         dropped = {"constant": names[~varies], "collinear with earlier terms or the strata": collinear}
@@ -148,9 +157,11 @@ class Design:
         return replace(self, kept=kept, centre=centre[kept], scale=scale[kept])
 
     def _with_filling(self, base: Floats) -> "Design":
+        if not np.isnan(mean := base.mean(axis=0)).any():
+            return replace(self, base_mean=mean)
         gaps = np.isnan(base)
         mean = np.nansum(base, axis=0) / np.maximum((~gaps).sum(axis=0), 1)
-        related = gaps.any() and base.shape[1] <= MAX_RELATED
+        related = base.shape[1] <= MAX_RELATED
         covariance = safe_covariance(np.where(gaps, 0, base - mean)) if related else None
         return replace(self, base_mean=mean) if covariance is None else self.with_moments(mean, covariance, len(base))
 

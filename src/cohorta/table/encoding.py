@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from cohorta import store
-from cohorta.arrays import Bools, Floats, Ints
+from cohorta.arrays import Bools, Floats, Ints, row_blocks
 from cohorta.table.schema import Column, Schema
 
 Scaling = Literal["rank", "standard"]
@@ -72,10 +72,10 @@ class Encoding:
         `missing` stands in for a missing cell; its flag is always a number.
         """
         out = np.zeros((len(matrix), width or self.width), dtype=np.float32)
-        start = 0
-        for index, column in enumerate(self.columns):
-            column.fill(out[:, start : start + column.width], matrix[:, index], missing)
-            start += column.width
+        edges = np.cumsum([0, *(column.width for column in self.columns)])
+        for rows in row_blocks(len(matrix), 256):  # Writing columns is slow unless the rows stay in the cache.
+            for index, column in enumerate(self.columns):
+                column.fill(out[rows, edges[index] : edges[index + 1]], matrix[rows, index], missing)
         return out
 
     def roles(self) -> tuple[Bools, Bools, Ints]:

@@ -7,7 +7,7 @@ a leverage of 1, and each of k rows that share a mix has at least 1 / k.
 
 import numpy as np
 
-from cohorta.arrays import Bools, Floats, row_blocks
+from cohorta.arrays import Bools, Floats, cached_blocks, products_of
 
 FEWEST_TOGETHER = 5
 _FEWEST_ROWS = 20
@@ -18,12 +18,12 @@ def hidden_rows(columns: Floats) -> Bools | None:
     kept, rows = np.ones(len(columns), bool), columns
     while len(rows) >= max(_FEWEST_ROWS, len(columns) / 2):
         mean = rows.mean(axis=0)
-        centred = rows - mean
-        products = centred.T @ centred
+        blocks = list(cached_blocks(*rows.shape))
+        products = products_of(rows[block] - mean for block in blocks)
         scale = np.sqrt(np.maximum(np.diag(products), 1e-18 * len(rows) * mean**2)) + 1e-150
         values, vectors = np.linalg.eigh(products / np.outer(scale, scale))
         axes = vectors[:, values > 1e-9] / np.sqrt(values[values > 1e-9]) / scale[:, None]
-        parts = (centred[block] @ axes for block in row_blocks(len(rows), 1 + columns.shape[1]))
+        parts = ((rows[block] - mean) @ axes for block in blocks)
         leverage = np.concatenate([np.einsum("ij,ij->i", part, part) for part in parts]) + 1 / len(rows)
         exposed = leverage > min(1 / FEWEST_TOGETHER + 2 * axes.shape[1] / len(rows), 0.9)
         if not exposed.any():

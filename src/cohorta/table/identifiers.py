@@ -57,7 +57,7 @@ def is_identifier(column: pd.Series, by_name_only: bool = False) -> bool:
     if dtype.kind in "bmM" or (by_name_only and not named_as_identifier(str(column.name))):
         return False
     parts = words(str(column.name))
-    values = column.dropna()
+    values = column.dropna() if column.array.isna().any() else column
     if certainly_identifies(str(column.name)):
         return values.nunique() > 2 or values.is_unique
     if pd.api.types.is_numeric_dtype(dtype):

@@ -25,7 +25,6 @@ OTHER = "(other)"
 MANY_LEVELS = 20
 MAX_LEVELS = 100
 RARE_BELOW = 5
-# Such as Aa, but not a Roman numeral in title case.
 
 
 @store.register
@@ -153,13 +152,13 @@ def _days(cells: pd.Series, dayfirst: bool | None) -> Floats:
 
 
 def infer_column(cells: pd.Series) -> Column:
-    name, missing = str(cells.name), int(cells.isna().sum())
+    name, missing = str(cells.name), int(np.sum(cells.array.isna()))
     if missing == len(cells):
         return Column(name, "empty", missing)
     if cells.dtype.kind == "c":
         raise InputError(f"Column {name!r} holds complex numbers, which no model can use.")
-    present = cells.dropna()
-    single = bool((present == present.iloc[0]).all())
+    present = cells.dropna() if missing else cells
+    single = bool((present.array == present.array[0]).all())
     if single and not missing:
         return Column(name, "constant")
     if is_free_text(cells) and not spelled_as_date(present).any():
