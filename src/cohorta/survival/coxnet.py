@@ -144,9 +144,11 @@ class CoxNet(ProportionalModel):
         for index in range(self.folds if len(penalties) > 1 and len(sets.events) > 1 else 0):
             if not sets.failed[rest := fold != index].any():
                 continue
-            part, spread = self._risk_sets(cohort[rest], cause), terms[rest].std(axis=0)
-            standard = (terms - terms[rest].mean(axis=0)) / np.where(spread > 1e-9, spread, np.inf)
-            log_risks = coefficient_path(part, standard[rest], penalties, self.l1_ratio, tolerance=1e-3) @ standard.T
+            part, standard = self._risk_sets(cohort[rest], cause), terms[rest]
+            standard -= standard.mean(axis=0)
+            spread = np.sqrt(np.einsum("ij,ij->j", standard, standard) / len(standard))
+            standard /= (spread := np.where(spread > 1e-9, spread, np.inf))
+            log_risks = coefficient_path(part, standard, penalties, self.l1_ratio, tolerance=1e-3) / spread @ terms.T
             # Verweij and van Houwelingen: what the held-out rows add to the likelihood of the others.
             gains = [PartialLikelihood(sets, eta).value - PartialLikelihood(part, eta[rest]).value for eta in log_risks]
             deviance -= 2 * np.array(gains) / len(sets.events)
