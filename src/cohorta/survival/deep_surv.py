@@ -34,8 +34,8 @@ class DeepSurv(FeedforwardModel):
         """
         self._require_fitted()
         used = self.schema_.used
-        covariates = pd.DataFrame(columns=[column.name for column in used])
-        index = covariates.columns.get_loc(find_column(covariates, treatment, "The covariates include"))
+        covariates = [column.name for column in used]
+        index = covariates.index(find_column(covariates, treatment, "The covariates include"))
         column, inputs = used[index], self.encoding_.columns[index]
         if column.kind != "category" and not inputs.two_valued:
             raise InputError(f"The treatment {column.name!r} must be a category, or have just two values.")

@@ -51,10 +51,10 @@ def misfit_of(model: "SurvivalModel", cohort: Cohort, profile: Profile) -> Misfi
 
 def risk_bands(model: "SurvivalModel", table: pd.DataFrame, times: Any, level: float, given: Any) -> Floats:
     """(2, patients, 1 + causes, times): the lower and upper risk of any event, then of each cause."""
-    profile, reach, features = summaries_of(model)[0], normal_quantile(level), model._features(table)
+    profile, reach, cells = summaries_of(model)[0], normal_quantile(level), model._cells(table)
     grid, start = model._time_grid(times, len(table)), model._given(given, len(table))
     moved = model._moved(8 if given is None else 32) if model._has_errors() else []
-    distance = np.zeros(len(table)) if moved else profile.distance(model.schema_.read(table, report=False))
+    matrix = None if moved else model.schema_.read(table, report=False)
     extrapolates = bool(moved) and model._steps() is None  # A parametric band takes its form on trust.
 
     def estimated(own: Floats, far: Floats, at: Floats, known: Floats | None) -> tuple[Floats, Floats]:
@@ -66,13 +66,15 @@ def risk_bands(model: "SurvivalModel", table: pd.DataFrame, times: Any, level: f
         return risk, bands.band(risk, reach * np.sqrt(variance * model.band_variance_factor_), bands.root_scale)
 
     def edges(rows: slice) -> Floats:
-        own, at, known = features[rows], own_rows(grid, rows), None if start is None else own_rows(start, rows)
-        risk, (lower, upper) = estimated(own, distance[rows], at, known)
+        own, at = model._from_cells(cells[rows]), own_rows(grid, rows)
+        known = None if start is None else own_rows(start, rows)
+        distance = np.zeros(len(own)) if matrix is None else profile.distance(matrix[rows])
+        risk, (lower, upper) = estimated(own, distance, at, known)
         certain = risk[:, 0] >= 1 - 1e-12
         if (ended := certain.any(axis=1)).any() and model._steps() is not None:
             # A curve that has dropped to 0 has no slope to measure. The truth is no higher than it could be before.
             since = None if known is None else np.broadcast_to(known, (len(own), 1))[ended]
-            before = estimated(own[ended], distance[rows][ended], _last_alive(model, own[ended], since), since)[1]
+            before = estimated(own[ended], distance[ended], _last_alive(model, own[ended], since), since)[1]
             lower[ended, 0] = np.where(certain[ended], before[0, :, 0], lower[ended, 0])
         # Where no event has come yet, or few are followed, a risk could have gone unseen among those at risk.
         followed = model._followed(own, at)[:, None]
@@ -82,7 +84,7 @@ def risk_bands(model: "SurvivalModel", table: pd.DataFrame, times: Any, level: f
         allowed = np.minimum(risk + (1 - risk[:, :1]) * unseen * begun, 1)
         return np.array([lower, np.where(blind, np.maximum(allowed, np.where(risk < 1e-12, risk, upper)), upper)])
 
-    blocks = row_blocks(len(table), 8 * grid.shape[1] * (1 + len(model.causes_)))
+    blocks = row_blocks(len(table), cells.shape[1] + 8 * grid.shape[1] * (1 + len(model.causes_)))
     return np.concatenate([edges(rows) for rows in blocks], axis=1)
 
 
@@ -95,7 +97,7 @@ def _last_alive(model: "SurvivalModel", features: Floats, given: Floats | None) 
         survival = model._curves(features[rows], steps[None], None if given is None else given[rows])[:, 0]
         return steps[np.argmax(survival <= 2e-12, axis=1)]
 
-    return np.nextafter(model._in_blocks(features, len(steps), first_zero), 0)[:, None]
+    return np.nextafter(np.concatenate([first_zero(rows) for rows in model._blocks(features, len(steps))]), 0)[:, None]
 
 
 def error_signs(
@@ -116,27 +118,27 @@ def error_signs(
     return np.array(np.broadcast_arrays(spread, sampling, residual, *curvatures, np.sqrt(sampling)))
 
 
-def lower_bounds(model: "SurvivalModel", features: Floats, level: float, cause: int | str | None, given: Any) -> Floats:
+def lower_bounds(model: "SurvivalModel", cells: Floats, level: float, cause: int | str | None, given: Any) -> Floats:
     if (conformal := model.conformal_) is None:
         raise InputError(
             "Lower bounds need the model to be checked against outcomes first. Use cohorta.conformalize(model, X, y), "
             "or the command `cohorta validate` with --save."
         )
     normal_quantile(level)  # Checks it.
-    state, start = 0 if cause is None else cause_number(model.causes_, cause), model._given(given, len(features))
+    state, start = 0 if cause is None else cause_number(model.causes_, cause), model._given(given, len(cells))
     cut, steps, (first, last) = conformal.cut(state, level), model._steps(), model.follow_up_
-    origin = np.broadcast_to(np.maximum(0 if start is None else start[:, 0], first), len(features))
+    origin = np.broadcast_to(np.maximum(0 if start is None else start[:, 0], first), len(cells))
     if cut <= 0:
         return origin.copy()
 
-    def reached(rows: slice) -> Floats:
+    def reached(features: Floats, rows: slice) -> Floats:
         known = None if start is None else own_rows(start, rows)
 
         def margin(times: Floats) -> Floats:
             """One half where the risk is at the cut. Rounding must not put a bound just past an equal score's time."""
-            return 0.5 + cut * (1 - 1e-8) - bands.risks_of(model._curves(features[rows], times, known))[:, state]
+            return 0.5 + cut * (1 - 1e-8) - bands.risks_of(model._curves(features, times, known))[:, state]
 
         return summaries.median(margin, last, steps)
 
-    times = model._in_blocks(features, 8 if steps is None else len(steps), reached)
+    times = model._in_blocks(cells, 8 if steps is None else len(steps), reached)
     return np.maximum(np.minimum(times, np.minimum(origin + conformal.horizon, last)), origin)

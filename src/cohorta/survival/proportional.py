@@ -162,6 +162,8 @@ class ProportionalModel(BaselineModel):
         return True
 
     def _states(self, features: Floats, times: Floats) -> Floats:
+        if not self.strata:
+            return self._stratum_states(features[:, :-1], times, 0)
         states = np.empty((len(features), 1 + len(self.causes_), times.shape[1]))
         for stratum in np.unique(features[:, -1]):
             own = np.flatnonzero(features[:, -1] == stratum)

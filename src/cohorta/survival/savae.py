@@ -117,7 +117,7 @@ class SAVAE(NeuralModel, SmoothModel):
 
         The members' codes are put side by side, and reduced to the directions in which they vary most together.
         """
-        return self.codes_of(self._read(X))
+        return self.codes_of(self._cells(self._table(X)))
 
     def codes_of(self, matrix: Floats) -> Floats:
         """`transform`, for rows that `schema_` has read."""

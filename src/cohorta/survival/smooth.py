@@ -22,13 +22,13 @@ class SmoothModel(SurvivalModel):
         return self._predict_rates(X, times, cause, density=True)
 
     def _predict_rates(self, X: Any, times: Any, cause: int | str | None, density: bool) -> Floats:
-        features = self._read(X)
-        grid = self._time_grid(times, len(features))
+        cells = self._cells(self._table(X))
+        grid = self._time_grid(times, len(cells))
         causes = slice(None) if cause is None else [cause_number(self.causes_, cause) - 1]
 
-        def rates(rows: slice) -> Floats:
+        def rates(features: Floats, rows: slice) -> Floats:
             own = own_rows(grid, rows)
-            hazard = self._hazards(features[rows], own)[:, causes].sum(axis=1) * (own >= self.follow_up_[0])
-            return hazard * self._survival(features[rows], own) if density else hazard
+            hazard = self._hazards(features, own)[:, causes].sum(axis=1) * (own >= self.follow_up_[0])
+            return hazard * self._survival(features, own) if density else hazard
 
-        return self._in_blocks(features, grid.shape[1], rates)
+        return self._in_blocks(cells, grid.shape[1], rates)

@@ -1,0 +1,196 @@
+"""Everything that follows from a model's curves: survival, incidence, risk scores, medians and means."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cohorta.arrays import Floats, own_rows, row_blocks
+from cohorta.errors import InputError, warn
+from cohorta.estimator import Estimator
+from cohorta.metrics import concordance
+from cohorta.survival import summaries
+from cohorta.table.outcome import as_outcome, cause_number
+from cohorta.table.schema import Schema
+from cohorta.table.times import as_times
+
+
+class Predictor(Estimator, ABC):
+    """The side of a `SurvivalModel` that predicts. A table becomes cells, then features, then `_states`."""
+
+    schema_: Schema
+    causes_: list[str]
+    follow_up_: tuple[float, float]
+    risk_times_: Floats
+
+    @abstractmethod
+    def _states(self, features: Floats, times: Floats) -> Floats:
+        """(patients, 1 + causes, times): survival, then each incidence. `times` is (patients or 1, times)."""
+
+    def _features(self, table: pd.DataFrame) -> Floats:
+        """What `_states` needs to know of each patient, one row each."""
+        return self._from_cells(self._cells(table))
+
+    def _cells(self, table: pd.DataFrame) -> Floats:
+        """The table as numbers. Each column comes from the one that `_cell_names` gives, and from no other."""
+        return self.schema_.read(table)
+
+    def _cell_names(self) -> list[str]:
+        return [column.name for column in self.schema_.used]
+
+    def _from_cells(self, cells: Floats) -> Floats:
+        return cells
+
+    def _stratum_labels(self, codes: Floats) -> list[str]:
+        """For the cells that come from no covariate."""
+        return [f"{code:g}" for code in codes]
+
+    def _steps(self) -> Floats | None:
+        """The times at which the curves jump, or None if they are continuous."""
+        return None
+
+    def predict_survival(self, X: Any, times: Any, *, given: Any = None) -> Floats:
+        """(patients, times): the probability of no event by each time.
+
+        `given` is a time, or one per patient, at which they are known to be event-free.
+        """
+        return self._predict_states(X, times, given, 0)
+
+    def predict_incidence(self, X: Any, times: Any, *, given: Any = None) -> Floats:
+        """(patients, causes, times): the probability that each cause has struck first by each time."""
+        return self._predict_states(X, times, given, slice(1, None))
+
+    def predict_cumulative_hazard(self, X: Any, times: Any) -> Floats:
+        """(patients, times): minus the log of survival, for all causes together."""
+        with np.errstate(divide="ignore"):
+            return 0.0 - np.log(self.predict_survival(X, times))
+
+    def predict(self, X: Any, cause: int | str = 1) -> Floats:
+        """A risk score, higher for an earlier event: the mean incidence over quantiles of the training event times."""
+        cells, state, times = self._cells(self._table(X)), cause_number(self.causes_, cause), self.risk_times_[None]
+        return self._in_blocks(cells, times.size, lambda own, _: self._curves(own, times)[:, state].mean(axis=1))
+
+    def predict_median(self, X: Any, *, extrapolate: bool = False) -> Floats:
+        """The first time at which survival is one half or less; infinite if that is not within follow-up."""
+        cells, steps = self._cells(self._table(X, for_survival=True)), self._steps()
+        end = self.follow_up_[1] * (1e6 if extrapolate else 1)
+
+        def medians(features: Floats, rows: slice) -> Floats:
+            return summaries.median(lambda times: self._survival(features, times), end, steps)
+
+        return self._in_blocks(cells, 8 if steps is None else len(steps), medians)
+
+    def predict_restricted_mean(self, X: Any, horizon: float) -> Floats:
+        """The expected event-free time up to `horizon`: the area under each survival curve."""
+        cells = self._cells(self._table(X, for_survival=True))
+        if np.size(horizon) != 1:
+            raise InputError("`horizon=` is one time.")
+        nodes, weights = summaries.quadrature(self._checked(as_times(horizon, "horizon")).item(), self._steps())
+        return self._in_blocks(cells, len(nodes), lambda features, _: self._survival(features, nodes[None]) @ weights)
+
+    def score(self, X: Any, y: Any) -> float:
+        """Harrell's C of `predict`, averaged over the causes that occur in `y`."""
+        outcome = as_outcome(y)
+        causes = [int(cause) + 1 for cause in np.flatnonzero(outcome.event_counts)] or [1]
+        # An outcome that was read another way may number the same labels differently.
+        by_label = set(outcome.causes) <= set(self.causes_)
+        risks = [self.predict(X, outcome.causes[cause - 1] if by_label else cause) for cause in causes]
+        return float(
+            np.mean([concordance(outcome, risk, cause=cause) for risk, cause in zip(risks, causes, strict=True)])
+        )
+
+    @property
+    def gives_survival_(self) -> bool:
+        """Whether the incidences leave a meaningful probability of no event."""
+        return True
+
+    @property
+    def required_columns_(self) -> list[str]:
+        """The columns that a table needs for prediction."""
+        return [column.name for column in self.schema_.used if not column.absent]
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        return np.array([column.name for column in self.schema_.columns], dtype=object)
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.schema_.columns)
+
+    def _table(self, X: Any, for_survival: bool = False) -> pd.DataFrame:
+        self._require_fitted()
+        if for_survival and not self.gives_survival_:
+            raise InputError(
+                f"With several causes, {type(self).__name__} gives only each cause's incidence from time 0."
+            )
+        table = self.schema_.frame(X)
+        if not len(table):
+            raise InputError("The table has no rows to predict for.")
+        return table
+
+    def _curves(self, features: Floats, times: Floats, given: Floats | None = None) -> Floats:
+        """`_states` among those event-free at `given` (patients or 1, 1), and never from before the earliest entry."""
+        if given is None and not self.follow_up_[0]:
+            return self._states(features, times)
+        start = np.maximum(np.zeros((1, 1)) if given is None else given, self.follow_up_[0])
+        return summaries.conditional(lambda times: self._states(features, times), times, start)
+
+    def _survival(self, features: Floats, times: Floats) -> Floats:
+        return self._curves(features, times)[:, 0]
+
+    def _checked(self, times: Floats) -> Floats:
+        if times.max() > self.follow_up_[1]:
+            warn(
+                f"Time {times.max():g} is past the follow-up that the model learned from, which runs from "
+                f"{self.follow_up_[0]:g} to {self.follow_up_[1]:g}. Is it in the same unit? No data supports it."
+            )
+        return times
+
+    def _asked(self, times: Floats) -> Floats:
+        if 0 < times.max() < self.follow_up_[0]:
+            warn(f"These times are before the first entry, at {self.follow_up_[0]:g}, where every curve starts.")
+        return self._checked(times)
+
+    def _time_grid(self, times: Any, patients: int) -> Floats:
+        """(patients or 1, times)."""
+        shape = times.shape if hasattr(times, "shape") else np.array(times, dtype=object).shape
+        if len(shape) == 2 and shape[0] == patients:
+            return self._asked(as_times(np.ravel(times))).reshape(shape)
+        return self._asked(as_times(times))[None]
+
+    def _blocks(self, features: Floats, times: int) -> Iterator[slice]:
+        return row_blocks(len(features), features.shape[1] + (times + 128) * (1 + len(self.causes_)))
+
+    def _in_blocks(self, cells: Floats, times: int, predict: Callable[[Floats, slice], Floats]) -> Floats:
+        """`predict(features, rows)`, for so few rows at a time that only the cells and the result are ever large."""
+        return np.concatenate([predict(self._from_cells(cells[rows]), rows) for rows in self._blocks(cells, times)])
+
+    def _predict_states(self, X: Any, times: Any, given: Any, which: int | slice) -> Floats:
+        cells = self._cells(self._table(X, for_survival=which == 0 or given is not None))
+        grid, start = self._time_grid(times, len(cells)), self._given(given, len(cells))
+
+        def states(features: Floats, rows: slice) -> Floats:
+            return self._states_of(
+                features, own_rows(grid, rows), None if start is None else own_rows(start, rows), which
+            )
+
+        return self._in_blocks(cells, grid.shape[1], states)
+
+    def _given(self, given: Any, patients: int) -> Floats | None:
+        start = None if given is None else self._checked(as_times(given, "given"))[:, None]
+        if start is not None and len(start) not in (1, patients):
+            raise InputError(f"`given=` needs one time, or one for each of the {patients:,} patients.")
+        return start
+
+    def _states_of(
+        self, features: Floats, grid: Floats, start: Floats | None = None, which: int | slice = slice(None)
+    ) -> Floats:
+        """`_curves`, in bounded memory."""
+
+        def states(rows: slice) -> Floats:
+            known = None if start is None else own_rows(start, rows)
+            return np.clip(self._curves(features[rows], own_rows(grid, rows), known)[:, which], 0, 1)
+
+        return np.concatenate([states(rows) for rows in self._blocks(features, grid.shape[1])])
