@@ -84,3 +84,23 @@ def test_a_blend_does_not_reward_memorising():
     truth = co.datasets.simulate(1500, proportional=True, noise_columns=20, random_state=0)
     memoriser = co.DeepSurv(members=1, validation_parts=None, max_epochs=150, dropout=0, weight_decay=0)
     assert co.Blend([co.CoxPH(), memoriser], random_state=0).fit(truth.X, truth.y).weights_["CoxPH"] > 0.75
+
+
+def test_the_forest_mends_its_own_shrinkage():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(2500, 12)))
+    log_hazard = 0.3 * X.sum(axis=1)
+    y = frame(rng.exponential(np.exp(-log_hazard)), 1)
+    forest = co.SurvivalForest(random_state=0).fit(X[:2000], y[:2000])
+
+    def slope(model):
+        """Of the true log hazard on the predicted one, which is 1 if the model is neither timid nor rash."""
+        return np.polyfit(np.log(model.predict_cumulative_hazard(X[2000:], 0.5)[:, 0]), log_hazard[2000:], 1)[0]
+
+    assert 0.9 < slope(forest) < 1 + (slope(forest._with(corrections_=np.zeros(2))) - 1) / 2
+
+
+def test_a_small_table_leaves_the_default_blend_its_usual_weights():
+    truth = co.datasets.simulate(200, random_state=0)
+    weights = co.Blend(random_state=0).fit(truth.X, truth.y).weights_
+    assert weights == {"SAVAE": 0.45, "CoxPH": 0.2, "SurvivalForest": 0.175, "BoostedTrees": 0.175}

@@ -20,14 +20,17 @@ from cohorta.table.cohort import Cohort, deal_folds
 
 # Few events say little about the best weights, so they are pulled toward equal ones, with this many events' force.
 _PRIOR_EVENTS = 300
+# The four default members' weights are better known, and below `_FEW_EVENTS` a table is not asked at all.
+_USUAL_WEIGHTS, _USUAL_EVENTS, _FEW_EVENTS = np.array([0.45, 0.2, 0.175, 0.175]), 2000, 500
 _ENOUGH_EVENTS = 2000
 _MOST_MEMBERS = 6
+_MOST_SPLINES = 100
 
 
 class Blend(SurvivalModel):
     """Stacking: non-negative weights that sum to 1 and minimise the integrated Brier score of held-out predictions.
 
-    By default it blends SAVAE, a lightly penalised CoxPH, SurvivalForest and BoostedTrees. A member whose
+    By default it blends SAVAE, a lightly penalised CoxPH with splines, SurvivalForest and BoostedTrees. A member whose
     `random_state` is None gets the blend's.
 
     Attributes:
@@ -88,8 +91,9 @@ class Blend(SurvivalModel):
             members = [co.SAVAE(), *([co.AFT()] if len(cohort.outcome.causes) == 1 else [])]
         else:
             wide = cohort.matrix.shape[1] > len(cohort) / 2
-            linear = co.CoxNet() if wide else co.CoxPH(penalty=5 / len(cohort))
-            members = [co.SAVAE(), linear, co.SurvivalForest(), co.BoostedTrees()]
+            linear = co.CoxNet() if wide else co.CoxPH(penalty=10 / len(cohort), splines=_measurements(cohort))
+            networks = 12 if _events(cohort) < _FEW_EVENTS else 6  # Each one depends more on chance there.
+            members = [co.SAVAE(members=networks), linear, co.SurvivalForest(), co.BoostedTrees()]
         return [member.with_defaults(self.random_state, self.n_jobs) for member in members]
 
     def _fit(self, cohort: Cohort) -> None:
@@ -97,32 +101,35 @@ class Blend(SurvivalModel):
         self.models_ = [fit_on_rows(member, cohort, np.ones(len(cohort), bool)) for member in members]
         if lacking := [type(model).__name__ for model in self.models_ if not model.gives_survival_]:
             raise InputError(f"{lacking[0]} gives no overall survival for several causes, so it cannot be blended.")
-        weights = np.full(len(members), 1 / len(members))
-        if len(members) > 1 and np.count_nonzero(np.bincount(cohort.patients, cohort.outcome.event)) >= 2 * self.folds:
-            learned, events = self._stack(members, cohort)
-            weights = (events * learned + _PRIOR_EVENTS * weights) / (events + _PRIOR_EVENTS)
+        weights, force, fewest = np.full(len(members), 1 / len(members)), _PRIOR_EVENTS, 2 * self.folds
+        if self.models is None and len(members) == len(_USUAL_WEIGHTS):
+            weights, force, fewest = _USUAL_WEIGHTS, _USUAL_EVENTS, _FEW_EVENTS
+        if len(members) > 1 and _events(cohort) >= fewest:
+            learned, events = self._stack(cohort, len(members))
+            weights = (events * learned + force * weights) / (events + force)
         self.weights_ = dict(zip(distinct_names(members), weights.tolist(), strict=True))
 
-    def _stack(self, members: list[SurvivalModel], cohort: Cohort) -> tuple[Floats, int]:
+    def _stack(self, cohort: Cohort, count: int) -> tuple[Floats, int]:
         """The best weights, and how many held-out events they rest on."""
         scoring = Scoring.of(cohort.outcome)
         scoring = replace(scoring, times=scoring.times[2::5])
         y, times = scoring.outcome, scoring.times
         weights = np.column_stack(list(Censoring.of(y).weights(y, times)))
         fold = deal_folds(y.event, cohort.patients, self.folds, np.random.default_rng(self.random_state))
-        products, events = np.zeros((len(members), len(members))), 0
+        products, events = np.zeros((count, count)), 0
         for held in (fold == index for index in range(self.folds)):
             happened = (y.event[held, None] == np.arange(1, len(y.causes) + 1))[..., None] & (
                 y.time[held, None, None] <= times
             )
+            members = self._unfitted(cohort[~held])
             errors = np.array([predict_held_out(member, cohort, held, times) - happened for member in members])
-            errors = (errors * np.sqrt(weights[held, None])).reshape(len(members), -1)
+            errors = (errors * np.sqrt(weights[held, None])).reshape(count, -1)
             products, events = products + errors @ errors.T, events + int(np.count_nonzero(y.event[held]))
             if events >= _ENOUGH_EVENTS:
                 break
         # Minimising w'Pw with w >= 0 and sum 1 is, up to scale, non-negative least squares with a row of ones.
-        root = np.linalg.cholesky(products / np.trace(products) + 1e-9 * np.eye(len(members))).T
-        best = nnls(np.vstack([root, np.ones(len(members))]), np.append(np.zeros(len(members)), 1))[0]
+        root = np.linalg.cholesky(products / np.trace(products) + 1e-9 * np.eye(count)).T
+        best = nnls(np.vstack([root, np.ones(count)]), np.append(np.zeros(count), 1))[0]
         return best / best.sum(), int(events)
 
     def _cell_names(self) -> list[str]:
@@ -153,3 +160,19 @@ class Blend(SurvivalModel):
         ends = len(self.models_) + np.cumsum([0, *features[0, : len(self.models_)]]).astype(int)
         members = zip(self.models_, self.weights_.values(), np.split(features, ends[:-1], axis=1)[1:], strict=True)
         return np.sum([weight * model._curves(own, times) for model, weight, own in members], axis=0)
+
+
+def _events(cohort: Cohort) -> int:
+    """How many patients have one."""
+    return int(np.count_nonzero(np.bincount(cohort.patients, cohort.outcome.event)))
+
+
+def _measurements(cohort: Cohort) -> list[str]:
+    """The columns with enough different numbers for a spline; none if there are very many."""
+    names = []
+    for column, cells in zip(cohort.schema.used, cohort.matrix.T, strict=True):
+        seen = cells[~np.isnan(cells)]
+        varied = column.kind == "number" and len(np.unique(seen)) > 8
+        if varied and np.diff(np.quantile(seen, [0.05, 0.35, 0.65, 0.95])).all():
+            names.append(column.name)
+    return names if len(names) <= _MOST_SPLINES else []

@@ -1,5 +1,7 @@
 """Boosted trees for each cause's hazard, on scikit-learn's histogram gradient boosting."""
 
+import math
+from bisect import bisect
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -9,22 +11,26 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from threadpoolctl import threadpool_limits
 
 from cohorta import settings
-from cohorta.arrays import Floats, row_blocks
+from cohorta.arrays import Bools, Floats, Ints, row_blocks
 from cohorta.survival.bands import Weights
 from cohorta.survival.trees import TreeModel, Trees
 from cohorta.table.cohort import Cohort, deal_folds
 
-_PERIODS = 4
-_PATIENCE = 20
-# One split is enough to choose the number of trees once it holds out this many events.
-_ENOUGH_EVENTS = 300
+_PERIODS, _FOLDS = 4, 5
+_PATIENCE = 12
+# An average of boosters overfits later than any one of them, so it keeps more trees than each would.
+_LONGER = 1.4
+# More boosters gain little once they have seen this many events between them.
+_ENOUGH_EVENTS = 10_000
+# From these numbers of events, the trees are a level deeper.
+_DEEPER_FROM = (1000, 20_000)
 
 
 class BoostedTrees(TreeModel):
     """hazard(bin | x) = the cohort's hazard(bin) * exp(trees(x, period)), by Poisson regression on periods at risk.
 
-    Follow-up is cut into four periods, so an effect can change with time. The number of trees is chosen on
-    held-back fifths of the training rows, and the trees are then grown again on all of them.
+    Follow-up is cut into four periods, so an effect can change with time. Up to five boosters are averaged, each
+    grown without a fifth of the training rows, on which the number of trees is chosen.
     """
 
     boosters_: dict[int, tuple[Trees, Floats, float]]  # By cause: the trees, each leaf's value, and the intercept.
@@ -32,7 +38,7 @@ class BoostedTrees(TreeModel):
     _rules: ClassVar[Mapping[str, settings.Rule]] = {
         "max_trees": settings.whole(1, 100_000),
         "learning_rate": settings.POSITIVE,
-        "depth": settings.whole(1, 16),
+        "depth": settings.whole(1, 16) | settings.one_of(None),
         "leaf_size": settings.whole(5, 10**9),
         "bins": settings.whole(1, 1000),
         "random_state": settings.SEED,
@@ -43,9 +49,9 @@ class BoostedTrees(TreeModel):
         self,
         *,
         max_trees: int = 500,
-        learning_rate: float = 0.08,
-        depth: int = 3,
-        leaf_size: int = 30,
+        learning_rate: float = 0.2,
+        depth: int | None = None,
+        leaf_size: int = 20,
         bins: int = 32,
         random_state: int | None = None,
         n_jobs: int = -1,
@@ -70,42 +76,34 @@ class BoostedTrees(TreeModel):
             fold = deal_folds((y.event == cause).astype(int), cohort.patients, 5, rng)[rows]
             # Threads only pay on large tables.
             with threadpool_limits(joblib.effective_n_jobs(self.n_jobs) if len(rows) > 50_000 else 1, "openmp"):
-                booster = self._boost(
-                    np.column_stack([inputs[rows], when]), failed, weights, fold, int(rng.integers(2**32))
-                )
-            nodes = [tree.nodes for (tree,) in booster._predictors]  # scikit-learn has no public way to read them.
-            names = ("feature_idx", "num_threshold", "left", "right", "missing_go_to_left")
-            trees = Trees.of([tuple(tree[name] for name in names) for tree in nodes])
-            values = np.concatenate([tree["value"][tree["is_leaf"] > 0] for tree in nodes])
-            self.boosters_[int(cause)] = trees, values, booster._baseline_prediction.item()
+                periods = np.column_stack([inputs[rows], when.astype(inputs.dtype)])
+                self.boosters_[int(cause)] = _averaged(self._boost(periods, failed, weights, fold, rng))
 
-    def _boost(self, rows: Floats, failed: Any, expected: Floats, fold: Any, seed: int) -> Any:
+    def _boost(self, rows: Floats, failed: Bools, expected: Floats, fold: Ints, rng: np.random.Generator) -> list[Any]:
         """Events over expected events, weighted by the latter, has the likelihood of a Poisson model with an offset."""
-        booster = HistGradientBoostingRegressor(
-            loss="poisson",
-            learning_rate=self.learning_rate,
-            max_iter=self.max_trees,
-            max_depth=self.depth,
-            max_leaf_nodes=None,
-            min_samples_leaf=self.leaf_size,
-            l2_regularization=10.0,
-            max_features=0.4,
-            early_stopping=True,
-            n_iter_no_change=_PATIENCE,
-            random_state=seed,
-        )
-        rows = np.where(np.isnan(rows).all(axis=0), 0, rows)
-        rate, lengths = failed / expected, []
-        for index in range(int(min(5, np.ceil(5 * _ENOUGH_EVENTS / failed.sum())))):
-            held = fold == index
-            if failed[held].any() and failed[~held].any():
-                training = np.where(np.isnan(rows[~held]).all(axis=0), 0, rows[~held])
-                validation = {"X_val": rows[held], "y_val": rate[held], "sample_weight_val": expected[held]}
-                lengths.append(
-                    booster.fit(training, rate[~held], expected[~held], **validation).validation_score_.argmax()
-                )
-        trees = max(1, round(np.mean(lengths or [0])))
-        return booster.set_params(early_stopping=False, max_iter=trees).fit(rows, rate, expected)
+        rate, events = failed / expected, int(failed.sum())
+
+        def grown(held: Bools) -> Any:
+            training = rows[~held]
+            training[:, np.isnan(training).all(axis=0)] = 0
+            validation = {"X_val": rows[held], "y_val": rate[held], "sample_weight_val": expected[held]}
+            return HistGradientBoostingRegressor(
+                loss="poisson",
+                learning_rate=self.learning_rate,
+                max_iter=self.max_trees if held.any() else 1,
+                max_depth=self.depth or 2 + bisect(_DEEPER_FROM, events),
+                max_leaf_nodes=None,
+                min_samples_leaf=self.leaf_size,
+                l2_regularization=10.0,
+                max_features=0.2,
+                early_stopping=bool(held.any()),
+                n_iter_no_change=_PATIENCE,
+                tol=1e-6,
+                random_state=int(rng.integers(2**32)),
+            ).fit(training, rate[~held], expected[~held], **validation if held.any() else {})
+
+        parts = [held for held in (fold == index for index in range(_FOLDS)) if 0 < failed[held].sum() < events]
+        return [grown(held) for held in parts[: math.ceil(_ENOUGH_EVENTS / events)] or [fold < 0]]
 
     def _inputs(self, matrix: Floats) -> Floats:
         """Rounded to some fifty values, which spares scikit-learn its slow weighted binning."""
@@ -114,7 +112,7 @@ class BoostedTrees(TreeModel):
     def _band_weights(self) -> Weights:
         return Weights(members=0, sampling=0, residual=0.8, curvature=8, early_curvature=90, root_sampling=0.38)
 
-    def _periods(self) -> Any:
+    def _periods(self) -> Ints:
         """The period that each bin belongs to."""
         return np.arange(len(self.bins_)) * min(_PERIODS, len(self.bins_)) // len(self.bins_)
 
@@ -127,3 +125,14 @@ class BoostedTrees(TreeModel):
                     reached = trees.leaves(np.column_stack([inputs[rows], np.full(len(inputs[rows]), when)]))
                     log_ratio[rows, cause - 1, when] = intercept + values[reached].sum(axis=1)
         return self.baseline_ * np.exp(log_ratio)[:, :, period]
+
+
+def _averaged(boosters: list[Any]) -> tuple[Trees, Floats, float]:
+    """scikit-learn has no public way to read the trees."""
+    best = np.mean([own.validation_score_.argmax() if own.do_early_stopping_ else 0 for own in boosters])
+    count = max(1, round(best * (_LONGER if len(boosters) > 1 else 1)))
+    nodes = [tree.nodes for own in boosters for (tree,) in own._predictors[:count]]
+    names = ("feature_idx", "num_threshold", "left", "right", "missing_go_to_left")
+    trees = Trees.of([tuple(tree[name] for name in names) for tree in nodes])
+    values = np.concatenate([tree["value"][tree["is_leaf"] > 0] for tree in nodes]) / len(boosters)
+    return trees, values, float(np.mean([own._baseline_prediction for own in boosters]))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import product
 from typing import ClassVar
 
 import numpy as np
@@ -9,14 +10,18 @@ from scipy import sparse
 from sklearn.ensemble import RandomForestRegressor
 
 from cohorta import settings
-from cohorta.arrays import Floats, row_blocks
+from cohorta.arrays import Bools, Floats, Ints, row_blocks
+from cohorta.stats.recalibration import recalibration
+from cohorta.stats.samples import sample_of
 from cohorta.survival.bands import Weights
 from cohorta.survival.bins import exposure
 from cohorta.survival.trees import TreeModel, Trees
 from cohorta.table.cohort import Cohort
+from cohorta.table.outcome import Outcome
 
 # A tree grows on at most this many rows, so that time and the model's size level off.
 _MAX_TREE_ROWS = 20_000
+_MOST_CHECKED_ROWS = 5000
 _SMOOTHING = 0.25  # The Gaussian kernel's width, as a share of the bins.
 _HORIZONS = (0.2, 0.5, 1.0)
 
@@ -25,12 +30,14 @@ class SurvivalForest(TreeModel):
     """Trees split on log-rank scores, for every cause and at three horizons.
 
     A patient's hazard in each bin is the cohort's, times observed over expected events in the leaves that the
-    patient falls in. That ratio is smoothed over neighbouring bins.
+    patient falls in. That ratio is smoothed over neighbouring bins. Averaging over trees draws it toward 1, so it is
+    raised to the power that best predicts the rows which each tree left out.
     """
 
     trees_: Trees
     leaf_events_: Floats  # Per row in the leaf: (leaves, causes, bins).
     leaf_exposure_: Floats
+    corrections_: Floats = np.zeros(2)  # By cause, the log of a factor, then the power less 1. Older files have none.
 
     _rules: ClassVar[Mapping[str, settings.Rule]] = {
         "trees": settings.whole(1, 10_000),
@@ -55,18 +62,6 @@ class SurvivalForest(TreeModel):
 
     def _fit(self, cohort: Cohort) -> None:
         y, inputs = cohort.outcome, self._learn_inputs(cohort)
-        bins = self.bins_
-        start, stop = bins.spans(y)
-        cumulative = np.pad(np.cumsum(self.baseline_, axis=1), ((0, 0), (1, 0)))
-        # A log-rank test is a comparison of mean martingale residuals, so least-squares splits on them serve.
-        residuals = []
-        for cause in y.causes_by_size:
-            for horizon in np.ceil(np.multiply(_HORIZONS, len(bins))):
-                first, last = (
-                    np.interp(np.minimum(at, horizon), range(len(bins) + 1), cumulative[cause - 1])
-                    for at in (start, stop)
-                )
-                residuals.append(((y.event == cause) & (stop <= horizon)) - (last - first))
         forest = RandomForestRegressor(
             self.trees,
             min_samples_leaf=max(self.leaf_size, round(min(len(y), _MAX_TREE_ROWS) ** 0.5 / 4)),
@@ -74,23 +69,62 @@ class SurvivalForest(TreeModel):
             max_samples=min(len(y), _MAX_TREE_ROWS),
             random_state=np.random.default_rng(self.random_state).integers(2**32),
             n_jobs=self.n_jobs,
-        ).fit(inputs, np.round(np.column_stack(residuals) * 2**20) / 2**20)  # Rounded, so that sums are exact.
+        ).fit(inputs, self._residuals(y))
         grown = [tree.tree_ for tree in forest.estimators_]
         self.trees_ = Trees.of(
             [(t.feature, t.threshold, t.children_left, t.children_right, t.missing_go_to_left) for t in grown]
         )
 
-        leaves, cells = -self.trees_.feature.min(), len(y.causes) * len(bins)
-        totals = np.zeros((leaves, cells + len(bins) + 1))
-        cell = np.where(y.event > 0, (y.event - 1) * len(bins) + bins.index(y.time), -1)
-        for rows in row_blocks(len(y), self.trees // 4 + totals.shape[1] // 4):
-            reached = -1 - self.trees_.feature[forest.apply(inputs[rows]) + self.trees_.roots]
-            at_risk = exposure(start[rows], stop[rows], len(bins))
-            totals += _membership(reached, leaves).T @ np.column_stack(
-                [cell[rows, None] == np.arange(cells), at_risk, np.ones(len(at_risk))]
+        leaves = -self.trees_.feature.min()
+
+        def reached(rows: slice | Ints) -> Ints:
+            return -1 - self.trees_.feature[forest.apply(inputs[rows]) + self.trees_.roots]
+
+        blocks = row_blocks(len(y), (self.trees + self.baseline_.size + len(self.bins_)) // 4)
+        parts = (_membership(reached(rows), leaves).T @ self._counts(y[rows]) for rows in blocks)
+        totals = sum(parts, next(parts))
+        self.leaf_events_, self.leaf_exposure_ = self._parts((totals / totals[:, -1:]).astype(np.float32))
+
+        rows = sample_of(len(y), _MOST_CHECKED_ROWS)
+        unseen = np.column_stack([~np.isin(rows, drawn, kind="table") for drawn in forest.estimators_samples_])
+        self._learn_power(y[rows], reached(rows), unseen, totals)
+
+    def _residuals(self, y: Outcome) -> Floats:
+        """A log-rank test is a comparison of mean martingale residuals, so least-squares splits on them serve."""
+        size, (start, stop) = len(self.bins_), self.bins_.spans(y)
+        cumulative, residuals = np.pad(np.cumsum(self.baseline_, axis=1), ((0, 0), (1, 0))), []
+        for cause, horizon in product(y.causes_by_size, np.ceil(np.multiply(_HORIZONS, size))):
+            first, last = (
+                np.interp(np.minimum(at, horizon), range(size + 1), cumulative[cause - 1]) for at in (start, stop)
             )
-        means = (totals[:, :-1] / totals[:, -1:]).astype(np.float32)
-        self.leaf_events_, self.leaf_exposure_ = means[:, :cells].reshape(leaves, -1, len(bins)), means[:, cells:]
+            residuals.append(((y.event == cause) & (stop <= horizon)) - (last - first))
+        return np.round(np.column_stack(residuals) * 2**20) / 2**20  # Rounded, so that sums are exact.
+
+    def _counts(self, y: Outcome) -> Floats:
+        """For each row: its events by cause and bin, its exposure by bin, and a 1."""
+        size = len(self.bins_)
+        cell = np.where(y.event > 0, (y.event - 1) * size + self.bins_.index(y.time), -1)
+        events = cell[:, None] == np.arange(self.baseline_.size)
+        return np.column_stack([events, exposure(*self.bins_.spans(y), size), np.ones(len(y))])
+
+    def _parts(self, counts: Floats) -> tuple[Floats, Floats]:
+        """Of any sums of `_counts`: the events (rows, causes, bins), and the exposure."""
+        cells = self.baseline_.size
+        return counts[:, :cells].reshape(-1, *self.baseline_.shape), counts[:, cells:-1]
+
+    def _learn_power(self, y: Outcome, reached: Ints, unseen: Bools, totals: Floats) -> None:
+        """Each row is predicted by the trees that grew without it, from the other rows in its leaves."""
+        own = self._counts(y)
+        weights = unseen / np.maximum(totals[reached, -1] - 1, 1)
+        others = _membership(reached, len(totals), weights) @ totals - own * weights.sum(axis=1, keepdims=True)
+        ratio, (events, at_risk) = self._ratio(*self._parts(np.maximum(others, 0))), self._parts(own)
+        logs, followed = _bounded_log(ratio), at_risk > 0
+        expected = self.baseline_ * at_risk[:, None] * np.exp(logs)
+        self.corrections_ = np.zeros((2, len(self.baseline_), 1))
+        for index in y.causes_by_size - 1:
+            seen, due, score = (part[:, index][followed] for part in (events, expected, logs))
+            (level,), slope = recalibration(seen[:, None], due[:, None], score)
+            self.corrections_[:, index, 0] = level, max(slope, -0.5)  # The order of the patients is kept.
 
     def _band_weights(self) -> Weights:
         return Weights(members=2.2, sampling=1.4, residual=0.8, curvature=7.0)
@@ -106,13 +140,21 @@ class SurvivalForest(TreeModel):
         events = (member @ self.leaf_events_.reshape(member.shape[1], -1)).reshape(
             len(inputs), *self.leaf_events_.shape[1:]
         )
-        expected = (member @ self.leaf_exposure_)[:, None] * self.baseline_
+        ratio = self._ratio(events, member @ self.leaf_exposure_)
+        return self.baseline_ * ratio * np.exp(self.corrections_[0] + self.corrections_[1] * _bounded_log(ratio))
+
+    def _ratio(self, events: Floats, at_risk: Floats) -> Floats:
         place = np.arange(len(self.bins_)) / len(self.bins_)
         kernel = np.exp(-0.5 * ((place[:, None] - place) / _SMOOTHING) ** 2)
-        return self.baseline_ * (events @ kernel + 1e-9) / (expected @ kernel + 1e-9)
+        return (events @ kernel + 1e-9) / ((at_risk[:, None] * self.baseline_) @ kernel + 1e-9)
 
 
-def _membership(reached: np.ndarray, leaves: int) -> sparse.csr_array:
-    """(rows, leaves): 1 for each leaf that a row reaches."""
+def _bounded_log(ratio: Floats) -> Floats:
+    return np.log(np.clip(ratio, 0.05, 20))
+
+
+def _membership(reached: Ints, leaves: int, weights: Floats | None = None) -> sparse.csr_array:
+    """(rows, leaves): 1, or its weight, for each leaf that a row reaches."""
     starts = np.arange(len(reached) + 1) * reached.shape[1]
-    return sparse.csr_array((np.ones(reached.size), reached.ravel(), starts), (len(reached), leaves))
+    values = np.ones(reached.size) if weights is None else weights.ravel()
+    return sparse.csr_array((values, reached.ravel(), starts), (len(reached), leaves))

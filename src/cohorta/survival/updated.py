@@ -11,7 +11,7 @@ import pandas as pd
 from cohorta import settings
 from cohorta.arrays import Floats, row_blocks
 from cohorta.errors import InputError, quiet
-from cohorta.stats.newton import maximise
+from cohorta.stats.recalibration import recalibration
 from cohorta.survival import bands
 from cohorta.survival.base import SurvivalModel, censored_labels
 from cohorta.survival.experience import at_midpoints
@@ -23,8 +23,6 @@ from cohorta.table.outcome import Outcome, as_outcome
 
 _KNOTS = 48
 _EVENTS_PER_PERIOD, _MOST_PERIODS = 40, 4
-# Normal priors: wide for a cause's level, and narrower for its slope and for a period's own departure.
-_LEVEL_SPREAD, _SLOPE_SPREAD, _PERIOD_SPREAD = 2.0, 0.5, 0.3
 
 
 class UpdatedModel(SurvivalModel):
@@ -132,7 +130,7 @@ class Recalibrated(UpdatedModel):
             period = np.searchsorted(starts, np.arange(len(self.knots_)), "right") - 1
             observed = failed[:, None] & (period[step, None] == np.arange(len(starts)))
             score = scores[:, index] - self.centre_[index]
-            levels, slope = _poisson(observed, np.add.reduceat(expected[:, index], starts, axis=1), score)
+            levels, slope = recalibration(observed, np.add.reduceat(expected[:, index], starts, axis=1), score)
             self.level_[index], self.slope_[index] = levels[period], slope
             rows += [(label, *own, 1 + slope) for own in zip(self.knots_[starts], np.exp(levels), strict=True)]
         self.corrections_ = pd.DataFrame(rows, columns=["cause", "start", "ratio", "slope"])
@@ -177,25 +175,6 @@ class Recalibrated(UpdatedModel):
         """A factor cannot mend a hazard that the first cohort had nobody to show."""
         own = super()._followed(features, times)
         return own if self.model.experience_ is None else np.minimum(own, self.model._followed(features, times))
-
-
-def _poisson(observed: Floats, expected: Floats, score: Floats) -> tuple[Floats, float]:
-    """Each period's log ratio, and the coefficient of `score`. The arrays are (rows, periods)."""
-    count = observed.shape[1]
-    prior = np.zeros((count + 1, count + 1))
-    prior[:-1, :-1] = np.linalg.inv(_LEVEL_SPREAD**2 + _PERIOD_SPREAD**2 * np.eye(count))
-    prior[-1, -1] = _SLOPE_SPREAD**-2
-
-    def objective(coef: Floats) -> tuple[float, Floats, Floats]:
-        logs = coef[:-1] + coef[-1] * score[:, None]
-        mean = expected * np.exp(logs)
-        gradient = np.append((observed - mean).sum(axis=0), score @ (observed - mean).sum(axis=1))
-        information = np.diag(np.append(mean.sum(axis=0), score**2 @ mean.sum(axis=1)))
-        information[-1, :-1] = information[:-1, -1] = score @ mean
-        return np.sum(observed * logs - mean) - coef @ prior @ coef / 2, gradient - prior @ coef, information + prior
-
-    best = maximise(objective, np.zeros(count + 1)).parameters
-    return best[:-1], float(best[-1])
 
 
 class FineTuned(UpdatedModel):
