@@ -1,5 +1,5 @@
 import sys
 
-from cohorta.cli import main
+from cohorta.cli import launch
 
-sys.exit(main())
+sys.exit(launch())

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -114,3 +115,18 @@ def test_importing_and_help_load_no_heavy_library():
         "sys.exit(len({'jax', 'pandas', 'sklearn', 'matplotlib'} & set(sys.modules)))"
     )
     assert b"--censored" in subprocess.run([sys.executable, "-c", script], check=True, capture_output=True).stdout
+
+
+def test_a_second_fit_on_another_table_compiles_nothing(run, caplog):
+    def compiled(rows):
+        cohort = co.datasets.simulate(rows, random_state=rows)
+        cohort.X.iloc[:, : rows // 60].join(cohort.y).to_csv("table.csv", index=False)
+        caplog.clear()
+        with jax.log_compiles():
+            # No other test has networks of this size, so the first fit must compile.
+            options = "--set hidden_size=7 --set members=1 --set max_epochs=2 --no-score"
+            assert run(f"fit table.csv --time time --event event {options} --out m").status == 0
+        return [message for message in caplog.messages if message.startswith("Compiling")]
+
+    assert compiled(130)
+    assert not compiled(250)

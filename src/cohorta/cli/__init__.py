@@ -1,6 +1,7 @@
 """The `cohorta` command. It parses, calls the library and prints; a command imports what it needs when it runs."""
 
 import errno
+import gc
 import os
 import signal
 import sys
@@ -61,6 +62,15 @@ for place, command in enumerate(_COMMANDS):
     app.command(command, sort_key=place)
 app.command(federate)
 app.command(demo, sort_key=99)
+
+
+def launch() -> int:
+    """`main`, as a whole process. Searching the libraries' lasting objects for garbage would take a quarter of it."""
+    gc.set_threshold(100_000)
+    try:
+        return main()
+    finally:
+        gc.freeze()
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

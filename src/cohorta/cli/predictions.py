@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
 from pathlib import Path
 
@@ -89,15 +90,24 @@ class Request:
 
     def _note_range(self) -> None:
         """A value far outside the training range is most often in another unit, so it is reported unasked."""
-        reasons = self.model.flag_unusual(self.patients)["reason"].str.split("; ").explode()
+        flags = self.model.flag_unusual(self.patients)
+        reasons = flags["reason"][flags["unusual"]].str.split("; ").explode()
         if len(beyond := reasons[reasons.str.endswith("training range")]):
             rows = counted(beyond.index.nunique(), "row")
             warn(f"Values in {rows} are unlike any that the model saw: {beyond.mode()[0]}. See --show unusual.")
 
+    @cached_property
+    def _states(self) -> Floats:
+        """Survival and the incidences come from one pass."""
+        return self.model._predict_states(self.patients, self.times, self.given, slice(None))
+
     def _with_bands(self, quantity: str, times: Floats, rows: slice | Ints = slice(None)) -> dict[str, Floats]:
         """By the ending of its name: the curves, and with a level the edges of their band."""
         model, patients, given = self.model, self.patients.iloc[rows], None if self.given is None else self.given[rows]
-        curves = {"": getattr(model, f"predict_{quantity}")(patients, times, given=given)}
+        if times is self.times and model.gives_survival_:
+            curves = {"": self._states[rows, 0 if quantity == "survival" else slice(1, None)]}
+        else:
+            curves = {"": getattr(model, f"predict_{quantity}")(patients, times, given=given)}
         if self.level is not None:
             interval = model.predict_interval if quantity == "survival" else model.predict_incidence_interval
             curves["_lower"], curves["_upper"] = interval(patients, times, self.level, given=given)

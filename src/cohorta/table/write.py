@@ -12,6 +12,7 @@ from datetime import date
 from pathlib import PurePath
 from typing import IO, Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -58,17 +59,22 @@ def _write_text(batches: Iterable[pd.DataFrame], file: IO[Any], separator: str, 
     file.flush()
     target = getattr(file, "buffer", file)  # UTF-8 on standard output too, whatever the locale.
     for index, table in enumerate(batches):
-        safe = pd.DataFrame({place: _defused(_in_full(column)) for place, (_, column) in enumerate(table.items())})
+        columns = (
+            _spelled(column, digits) if column.dtype.kind == "f" else _defused(column) for _, column in table.items()
+        )
+        safe = pd.DataFrame(dict(enumerate(columns)))
         header = not index and _defused(pd.Series(table.columns, dtype="str")).tolist()
-        text = safe.to_csv(sep=separator, header=header, index=False, lineterminator="\n", float_format=f"%.{digits}g")
+        text = safe.to_csv(sep=separator, header=header, index=False, lineterminator="\n")
         target.write(text if isinstance(target, io.TextIOBase) else text.encode())
 
 
-def _in_full(column: pd.Series) -> pd.Series:
-    """Long whole numbers, such as identifiers with a gap among them, keep every digit."""
-    if column.dtype.kind != "f" or (present := column.dropna()).empty:
-        return column
-    return column.astype("Int64") if 1e10 <= present.abs().max() < 2**53 and (present % 1 == 0).all() else column
+def _spelled(column: pd.Series, digits: int) -> pd.Series:
+    """Numbers to so many significant digits. Each distinct one is spelled once, since that is the slow part."""
+    positions, numbers = pd.factorize(column)
+    # Long whole numbers, such as identifiers with a gap among them, keep every digit.
+    whole = len(numbers) and 1e10 <= abs(numbers).max() < 2**53 and (numbers % 1 == 0).all()
+    form = "%d" if whole else f"%.{digits}g"
+    return pd.Series(np.array([*map(form.__mod__, numbers.tolist()), ""], object)[positions], column.index, object)
 
 
 def _defused(column: pd.Series) -> pd.Series:
