@@ -3,9 +3,11 @@ import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import joblib
 import pandas as pd
 import pytest
 from sklearn.model_selection import GridSearchCV
+from sklearn.utils import resample
 
 import cohorta as co
 from tests.federated.sites import OUTCOME, shuffled
@@ -43,18 +45,21 @@ def test_a_comparison_outlives_a_killed_worker(workers):
     pd.testing.assert_frame_equal(found, co.compare(X, y, models, random_state=0).scores)
 
 
-def test_searches_and_federated_simulations_run_unchanged(workers):
+def test_searches_bootstraps_and_federated_simulations_run_unchanged(workers):
     X, y = clinical("gbsg2")
 
     def work():
         search = GridSearchCV(co.CoxPH(), {"penalty": [0.01, 1.0]}, cv=2).fit(X, y)
         scores = co.simulate_federation(shuffled("gbsg2"), co.CoxPH(), scenario=1, **OUTCOME)
-        return search.cv_results_["mean_test_score"].tolist(), scores.round(10).to_dict()
+        draws = (resample(X, y, random_state=seed) for seed in range(4))
+        fits = joblib.Parallel()(joblib.delayed(co.CoxPH().fit)(*rows) for rows in draws)
+        effects = [round(fit.summary()["coef"].iloc[0], 10) for fit in fits]
+        return search.cv_results_["mean_test_score"].tolist(), effects, scores.round(10).to_dict()
 
     before = workers.scheduler.n_tasks
     with co.cluster(workers):
         found = work()
-    assert workers.scheduler.n_tasks > before + 2
+    assert workers.scheduler.n_tasks > before + 8
     assert found == work()
 
 
