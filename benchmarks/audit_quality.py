@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 
 import cohorta as co
-from benchmarks.synthesis_speed import load
+from benchmarks.tables import load
 from benchmarks.timing import print_header, print_row
 
 QUESTIONS = ("fidelity", "utility", "disclosure")

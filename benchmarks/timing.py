@@ -1,45 +1,123 @@
-"""Timing jobs side by side, each in a process of its own so that start-up and compilation are counted."""
+"""Timing jobs side by side, each in a process of its own so that start-up and compilation are counted.
+
+A job's process prints `@ready` once it has its imports and data, then does its work over and over, with `@done SECONDS`
+after each run, until it is stopped.
+"""
 
 import json
 import os
+import signal
 import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from importlib import import_module
+from pathlib import Path
 
-Job = Callable[..., Callable[[], object]]
+Work = Callable[[], object]
 
-# The longest that a job may take before it is stopped.
-LIMIT_SECONDS = 90
+LIMIT_SECONDS = 600
+# Start-up is a small part of a longer run than this, which is therefore not repeated.
+_LONG_SECONDS = 10
 
 
 @dataclass(frozen=True)
 class Timing:
-    """`cold` is the job's imports and first run, with nothing compiled. `warm` is the median of later runs."""
+    """`cold` is from a process's start to its first result, with nothing compiled. `warm` is the median of later runs.
+
+    If the job was stopped before it `finished`, they are lower bounds.
+    """
 
     cold: float
     warm: float
+    gigabytes: float = 0.0
+    finished: bool = True
+    failed: bool = False
 
 
-def time_job(job: Job, *arguments: object, cores: int | None = None) -> Timing:
+def time_job(
+    job: Callable[..., Work],
+    *arguments: object,
+    cores: int | None = None,
+    limit: float = LIMIT_SECONDS,
+    python: str = sys.executable,
+    warm: bool = True,
+) -> Timing:
     """`job(*arguments)` imports and prepares, and returns the work to time. `cores` confines it, on Linux."""
     module = sys.modules[job.__module__].__spec__.name
-    command = [sys.executable, "-W", "ignore", "-m", __name__, module, job.__name__, json.dumps(arguments)]
-    if cores is not None:
-        command = ["taskset", "--cpu-list", f"0-{cores - 1}", *command]
-    with tempfile.TemporaryDirectory() as empty:
-        environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": empty}
+    command = [python, "-W", "ignore", "-m", __name__, module, job.__name__, json.dumps(arguments)]
+    return time_process(command if cores is None else ["taskset", "-c", f"0-{cores - 1}", *command], limit, warm)
+
+
+def time_process(command: list[str], limit: float, warm: bool = True) -> Timing:
+    """`limit` is for the first run, and counts from `@ready`."""
+    with tempfile.TemporaryDirectory() as empty, _running(command, empty) as process:
+        start, ready, cold, runs = time.perf_counter(), None, 0.0, []
+        alarm = threading.Timer(limit, _stop, [process])
+        for line in process.stdout:
+            if line.startswith("@ready"):
+                ready = time.perf_counter()
+                alarm.start()
+            elif line.startswith("@done"):
+                alarm.cancel()
+                cold = cold or time.perf_counter() - start
+                runs.append(float(line.split()[1]))
+                if len(runs) == 1:
+                    peak = _peak_so_far(process)
+                if not warm or runs[0] > _LONG_SECONDS or len(runs) > 9 or sum(runs[1:]) > 0.5:
+                    break
+        alarm.cancel()
+        end = time.perf_counter()
+    if runs:
+        return Timing(cold, statistics.median(runs[1:] or runs), peak)
+    return Timing(end - start, end - (ready or end), finished=False, failed=ready is None or end - ready < limit)
+
+
+def time_command(words: list[str], limit: float) -> Timing:
+    """Of `cohorta`. Its warm run is a second process, which finds what the first one compiled."""
+
+    def once(cache: str) -> Timing:
+        with _running([sys.executable, "-m", "cohorta", *words], cache, subprocess.DEVNULL) as process:
+            start, alarm = time.perf_counter(), threading.Timer(limit, _stop, [process])
+            alarm.start()
+            _, status, usage = os.wait4(process.pid, 0)
+            alarm.cancel()
+        taken, finished = time.perf_counter() - start, os.waitstatus_to_exitcode(status) in (0, 1)
+        return Timing(taken, taken, usage.ru_maxrss / 1e6, finished, failed=not finished and taken < limit)
+
+    with tempfile.TemporaryDirectory() as cache:
+        first = once(cache)
+        compiled = any(Path(cache).iterdir())
+        return replace(first, warm=once(cache).warm) if compiled and first.cold < 2 * _LONG_SECONDS else first
+
+
+@contextmanager
+def _running(command: list[str], cache: str, output: int = subprocess.PIPE) -> Iterator[subprocess.Popen]:
+    paths = [str(Path(__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
+    environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": cache, "PYTHONPATH": os.pathsep.join(paths)}
+    with subprocess.Popen(command, stdout=output, env=environment, text=True, process_group=0) as process:
         try:
-            done = subprocess.run(command, stdout=subprocess.PIPE, check=True, env=environment, timeout=LIMIT_SECONDS)
-        except subprocess.TimeoutExpired:
-            return Timing(float("inf"), float("inf"))
-    return Timing(*json.loads(done.stdout.splitlines()[-1]))
+            yield process
+        finally:
+            _stop(process)
 
 
-def seconds(work: Callable[[], object]) -> float:
+def _stop(process: subprocess.Popen) -> None:
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+
+
+def _peak_so_far(process: subprocess.Popen) -> float:
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) / 1e6
+
+
+def seconds(work: Work) -> float:
     start = time.perf_counter()
     work()
     return time.perf_counter() - start
@@ -58,14 +136,10 @@ def print_header(names: Sequence[str]) -> None:
 
 
 def _run_here(module: str, name: str, arguments: str) -> None:
-    job = getattr(__import__(module, fromlist=[name]), name)
-    start = time.perf_counter()
-    work = job(*json.loads(arguments))
-    first = seconds(work)
-    cold = time.perf_counter() - start
-    # A run of over half a minute is not repeated: start-up is then a small part of it.
-    later = [seconds(work) for _ in range(0 if first > 30 else 1 if first > 3 else 3 if first > 0.5 else 9)]
-    print(json.dumps([cold, statistics.median(later or [first])]))
+    work = getattr(import_module(module), name)(*json.loads(arguments))
+    print("\n@ready", flush=True)
+    while True:
+        print("\n@done", seconds(work), flush=True)
 
 
 if __name__ == "__main__":
