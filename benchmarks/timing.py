@@ -30,7 +30,7 @@ _LONG_SECONDS = 10
 class Timing:
     """`cold` is from a process's start to its first result, with nothing compiled. `warm` is the median of later runs.
 
-    If the job was stopped before it `finished`, they are lower bounds.
+    If the job was stopped before it `finished`, they are how long it had run, with and without its imports and data.
     """
 
     cold: float
@@ -47,11 +47,15 @@ def time_job(
     limit: float = LIMIT_SECONDS,
     python: str = sys.executable,
     warm: bool = True,
+    may_fail: bool = False,
 ) -> Timing:
     """`job(*arguments)` imports and prepares, and returns the work to time. `cores` confines it, on Linux."""
     module = sys.modules[job.__module__].__spec__.name
     command = [python, "-W", "ignore", "-m", __name__, module, job.__name__, json.dumps(arguments)]
-    return time_process(command if cores is None else ["taskset", "-c", f"0-{cores - 1}", *command], limit, warm)
+    timing = time_process(command if cores is None else ["taskset", "-c", f"0-{cores - 1}", *command], limit, warm)
+    if timing.failed and not may_fail:
+        raise RuntimeError(f"The job {job.__name__}{arguments} failed.")
+    return timing
 
 
 def time_process(command: list[str], limit: float, warm: bool = True) -> Timing:
@@ -87,13 +91,15 @@ def time_command(words: list[str], limit: float) -> Timing:
             alarm.start()
             _, status, usage = os.wait4(process.pid, 0)
             alarm.cancel()
-        taken, finished = time.perf_counter() - start, os.waitstatus_to_exitcode(status) in (0, 1)
+        taken, code = time.perf_counter() - start, os.waitstatus_to_exitcode(status)
+        finished = code == 0 or (code == 1 and Path(f"{words[0]}.html").exists())  # An audit that did not pass.
         return Timing(taken, taken, usage.ru_maxrss / 1e6, finished, failed=not finished and taken < limit)
 
     with tempfile.TemporaryDirectory() as cache:
         first = once(cache)
         compiled = any(Path(cache).iterdir())
-        return replace(first, warm=once(cache).warm) if compiled and first.cold < 2 * _LONG_SECONDS else first
+        second = once(cache) if compiled and first.cold < 2 * _LONG_SECONDS else first
+        return replace(first, warm=second.warm) if second.finished else second
 
 
 @contextmanager

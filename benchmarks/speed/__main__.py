@@ -12,7 +12,7 @@ import shlex
 import sys
 import tempfile
 from contextlib import chdir
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +25,7 @@ _R_JOBS = Path(__file__).with_name("peers.R")
 
 
 def _prepare(size: str, features: list[Feature]) -> None:
-    tables.write(Path(), size)
+    time_job(tables.writing, size, warm=False)
     with Path("table.csv").open() as file:
         Path("few.csv").write_text("".join(next(file) for _ in range(1 + ours.EXPLAINED)))
     if any(feature.job[0] in (ours.predict, ours.explain, ours.check) for feature in features):
@@ -33,19 +33,23 @@ def _prepare(size: str, features: list[Feature]) -> None:
 
 
 def _fastest_peer(feature: Feature, limit: float, pythons: dict[str, str]) -> tuple[str, Timing]:
-    """A peer is stopped once it is slower than one that finished."""
+    """A peer is stopped once it is slower than one that finished. The cold time is the least of any."""
     found: dict[str, Timing] = {}
     for name, job in feature.peers.items():
         patience = min([limit, *(own.cold for own in found.values() if own.finished)])
         if name == "R":
             found[name] = time_process(["Rscript", str(_R_JOBS), job], patience)
         else:
-            found[name] = time_job(getattr(peers, name), job, limit=patience, python=pythons.get(name, sys.executable))
-    return min(found.items(), key=lambda item: (not item[1].finished, item[1].warm))
+            python = pythons.get(name, sys.executable)
+            found[name] = time_job(getattr(peers, name), job, limit=patience, python=python, may_fail=True)
+        if found[name].failed:
+            print(f"The peer {name} failed.", file=sys.stderr)
+    name, best = min(found.items(), key=lambda item: (item[1].failed, not item[1].finished, item[1].warm))
+    return name, replace(best, cold=min((own.cold for own in found.values() if own.finished), default=best.cold))
 
 
 def _measure(feature: Feature, size: str, given: argparse.Namespace) -> dict[str, Any]:
-    library = time_job(*feature.job, limit=given.limit)
+    library = time_job(*feature.job, limit=given.limit, may_fail=True)
     row: dict[str, Any] = {"library": asdict(library)}
     if feature.command and library.finished and library.cold < given.command_limit:
         settings = ours.plain_network(tables.SIZES[size][0]).items()

@@ -19,6 +19,11 @@ class Feature:
     peers: dict[str, str]
     sizes: tuple[str, ...] = tuple(SIZES)
 
+    @property
+    def peer_trains_first(self) -> bool:
+        """Our job opens a saved model, so the cold times cannot be compared."""
+        return self.job[0] is ours.predict
+
 
 def _fit(model: str, table: str = "table") -> str:
     return f"fit {table}.csv {_OUTCOME} --model {model} --no-score --out out.cohorta"

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from benchmarks.speed.features import FEATURES
 from benchmarks.timing import Timing, print_header, print_row
 
 _PEER_NAMES = {"scikit_survival": "scikit-survival", "scikit_learn": "scikit-learn", "sdmetrics": "SDMetrics"}
@@ -16,7 +17,7 @@ def _seconds(timing: Timing | None) -> str:
     if timing is None or timing.failed:
         return "failed" if timing else ""
     if not timing.finished:
-        return _figure(timing.cold, ">")
+        return _figure(timing.warm, ">")
     return f"{_figure(timing.warm)} / {_figure(timing.cold)}"
 
 
@@ -28,7 +29,7 @@ def _ratio(peer: Timing, theirs: float, ours: float) -> str:
 
 def print_table(shape: tuple[int, int], rows: dict[str, dict[str, Any]]) -> None:
     title = f"{shape[0]:,} rows by {shape[1]:,}"
-    print_header([title, "Library, s", "Command, s", "GB", "Fastest peer", "Peer, s", "Warm", "Cold", "Command"])
+    print_header([title, "Library, s", "Command, s", "GB", "Fastest peer", "Peer, s", "Ratio", "Cold", "Command, cold"])
     for feature, row in rows.items():
         name = row.get("peer", {}).get("name", "")
         library, command, peer = (
@@ -37,8 +38,10 @@ def print_table(shape: tuple[int, int], rows: dict[str, dict[str, Any]]) -> None
         )
         ratios = [""] * 3
         if peer and not peer.failed and library.finished:
-            ratios[:2] = _ratio(peer, peer.warm, library.warm), _ratio(peer, peer.cold, library.cold)
-            ratios[2] = _ratio(peer, peer.cold, command.warm) if command and command.finished else ""
+            ratios[0] = _ratio(peer, peer.warm, library.warm)
+            if not FEATURES[feature].peer_trains_first:
+                ratios[1] = _ratio(peer, peer.cold, library.cold)
+                ratios[2] = _ratio(peer, peer.cold, command.cold) if command and command.finished else ""
         memory = f"{max(own.gigabytes for own in (library, command) if own):.1f}"
         name = _PEER_NAMES.get(name, name.replace("_", "-"))
         print_row([feature, _seconds(library), _seconds(command), memory, name, _seconds(peer), *ratios])

@@ -5,6 +5,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from benchmarks.timing import Work
+
 SIZES = {"500": (500, 30), "10000": (10_000, 30), "1000000": (1_000_000, 30), "wide": (500, 2000)}
 TIMES = [200, 500, 1000]
 
@@ -41,6 +43,11 @@ def write(folder: Path, size: str) -> None:
     for name, rows in tables.items():
         options = pyarrow.csv.WriteOptions(quoting_style="none")
         pyarrow.csv.write_csv(pa.Table.from_pandas(rows), folder / f"{name}.csv", options)
+
+
+def writing(size: str) -> Work:
+    """As a job, since a process that has held the tables passes its peak memory on to those that it starts."""
+    return lambda: write(Path(), size)
 
 
 def read(name: str = "table") -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -130,3 +130,13 @@ def test_a_second_fit_on_another_table_compiles_nothing(run, caplog):
 
     assert compiled(130)
     assert not compiled(250)
+
+
+def test_a_model_remembers_the_order_of_dates_from_a_file_of_choices(run):
+    X, y = clinical("gbsg2")
+    X[["age"]].join(y).assign(seen=[f"{1 + row % 12}/{1 + row % 7}/2020" for row in range(len(y))]).to_csv(
+        "t.csv", index=False
+    )
+    assert run("inspect t.csv --dayfirst --save c.toml").status == 0
+    assert run("fit t.csv --choices c.toml --time time --event event --model cox --no-score --out m").status == 0
+    assert run("predict m t.csv --times 365").out == run("predict m t.csv --times 365 --dayfirst").out != ""

@@ -104,3 +104,24 @@ def test_a_small_table_leaves_the_default_blend_its_usual_weights():
     truth = co.datasets.simulate(200, random_state=0)
     weights = co.Blend(random_state=0).fit(truth.X, truth.y).weights_
     assert weights == {"SAVAE": 0.45, "CoxPH": 0.2, "SurvivalForest": 0.175, "BoostedTrees": 0.175}
+
+
+@pytest.mark.parametrize("declared", [True, False])
+def test_repeated_rows_do_not_make_the_forest_bold(declared):
+    rng = np.random.default_rng(0)
+    twice = np.repeat(np.arange(150), 2)
+    X, y = rng.normal(size=(150, 6)).round(1)[twice], frame(rng.exponential(size=150)[twice], 1)
+    X += declared * rng.normal(0, 0.01, X.shape)
+    forest = co.SurvivalForest(trees=30, random_state=0).fit(X, y, groups=twice if declared else None)
+    assert np.std(forest.predict_survival(rng.normal(size=(200, 6)), 0.7)) < 0.13
+
+
+@pytest.mark.parametrize(
+    ("model", "rows", "cases"), [(co.SurvivalForest(trees=10), 20_000, 25), (co.BoostedTrees(), 200, 2)], ids=repr
+)
+def test_trees_expect_as_many_cases_of_a_rare_cause_as_there_were(model, rows, cases):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(rows, 4)), frame(rng.exponential(size=rows), 1 + (np.arange(rows) < cases))
+    fitted = model.with_defaults(0, 1).fit(X, co.outcome(y, "time", "event", censored="none"))
+    expected = fitted.predict_incidence(rng.normal(size=(4000, 4)), y["time"].max())[:, 1].mean() * rows
+    assert expected == pytest.approx(cases, rel=0.2)

@@ -139,3 +139,10 @@ def test_numbers_survive_a_file_exactly(tmp_path_factory, rows):
     table, path = pd.DataFrame(rows, columns=["real", "whole"]), tmp_path_factory.mktemp("t") / "t.csv"
     table.to_csv(path, index=False)
     pd.testing.assert_frame_equal(co.read_table(path), table, check_exact=True)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "Float64", "double[pyarrow]"])
+def test_numbers_are_written_plainly(tmp_path, dtype):
+    table = pd.DataFrame({"a": [-0.0, 0.0, 1 / 3, None], "b": [123456789012.0, None, 2, 2]}, dtype=dtype)
+    write_table(table, tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text() == "a,b\n0,123456789012\n0,\n0.3333333333,2\n,2\n"

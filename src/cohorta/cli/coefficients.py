@@ -10,6 +10,7 @@ from cohorta.report.numbers import p_clause, p_value, ratio_interval
 from cohorta.survival.cox import CoxPH
 from cohorta.survival.regression import RegressionModel
 from cohorta.table.cohort import Cohort
+from cohorta.table.outcome import cause_title
 from cohorta.table.write import write_table
 
 _MOST_TERMS = 60
@@ -27,9 +28,7 @@ def report_regression(model: RegressionModel, cohort: Cohort, summary: Path | No
 
 def _describe(model: RegressionModel, cohort: Cohort) -> None:
     for cause, statistics in zip(model.fits_, model.statistics_.to_dict("records"), strict=True):
-        which = f" for {cohort.outcome.columns.get('event', 'event')} = {statistics['cause']}" * (
-            len(model.causes_) > 1
-        )
+        which = f" for {cause_title(model.outcome_columns_, statistics['cause'])}" * (len(model.causes_) > 1)
         say(f"{model.ratio_name}s{which}, with 95% intervals:")
         _describe_terms(model.summary(cause).iloc[: len(model.design_.kept)])
         if "frailty_variance" in statistics:

@@ -47,9 +47,9 @@ def compare(
     from cohorta.table.write import write_table
 
     cells = inputs.open_file(file, reading)
-    y = inputs.read_outcome(cells, outcome, reading)
+    y = inputs.read_outcome(cells, outcome)
     chosen = [model_names.build_model(name, {}, seed) for name in inputs.listed(models)] or None
-    cohort = inputs.read_cohort(cells, y, columns, reading)
+    cohort = inputs.read_cohort(cells, y, columns)
     describe.describe_table(file, y, cohort, cells.text.columns)
 
     with cluster(scheduler):

@@ -47,9 +47,9 @@ def curves(
 
     check_format(out)
     cells = inputs.open_file(file, reading)
-    y = inputs.read_outcome(cells, outcome, reading)
+    y = inputs.read_outcome(cells, outcome)
     by_names, strata_names = (inputs.named_columns(cells, names) for names in (by, strata))
-    grouping = inputs.typed(cells, by_names + strata_names, reading)
+    grouping = cells.typed(by_names + strata_names)
     if len(known := grouping.dropna()) < len(y):
         gappy = quoted(grouping.columns[grouping.isna().any()])
         warn(f"Left out {counted(len(y) - len(known), 'row')} of {len(y):,}, with no value in {gappy}.")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from cohorta.cli.console import say, say_table
-from cohorta.cli.options import ANY_FILE, Names, ReadingOptions
+from cohorta.cli.options import ANY_FILE, Names, ReadingOptions, pairs
 from cohorta.errors import InputError, OutputError, counted
 from cohorta.files import check_outputs
 
@@ -74,19 +74,17 @@ def explain(
     page_times = as_times(inputs.listed(times)) if times else None
     saved_model.refuse_late(fitted, np.append([] if page_times is None else page_times, time or 0))
     table, labels = (
-        saved_model.patients(fitted, cells, reading),
+        saved_model.patients(fitted, cells),
         row_labels(fitted, cells, inputs.named_columns(cells, identifiers)),
     )
     if sage and patient is not None:
         raise InputError("--sage measures accuracy over many patients, so it does not go with --patient.")
-    y = saved_model.outcome(fitted, cells, reading, censored=censored) if sage else None
-    others = (
-        None if background is None else saved_model.patients(fitted, inputs.open_file(background, reading), reading)
-    )
+    y = saved_model.outcome(fitted, cells, censored=censored) if sage else None
+    others = None if background is None else saved_model.patients(fitted, inputs.open_file(background, reading))
     result = explanation.explain(fitted, table, time, cause=cause or 1, y=y, background=others, random_state=seed)
     if patient is not None:
         result, labels = result.of_rows(rows := _find(labels, patient)), labels.iloc[rows]
-    changed = result.what_if(_changes(result, what_if, reading)) if what_if else None
+    changed = result.what_if(_changes(result, what_if, cells.choices.dayfirst)) if what_if else None
     effects = [result.effect(name) for name in inputs.listed(effect, result.columns)]
     names = [
         ", ".join(f"{column} {label}" for column, label in row.items())
@@ -122,16 +120,15 @@ def _find(labels: "pd.DataFrame", patient: str) -> list[int]:
     return found
 
 
-def _changes(result: "Explanation", texts: tuple[str, ...], reading: ReadingOptions) -> dict[str, object]:
+def _changes(result: "Explanation", texts: tuple[str, ...], dayfirst: bool | None) -> dict[str, object]:
     """Each value is read as a cell of a table would be."""
     import pandas as pd
 
-    from cohorta.cli.model_names import pairs
     from cohorta.cli.saved_model import date_order
     from cohorta.table.values import interpret
 
     given = pd.DataFrame([pairs(texts, "--what-if")], dtype="str")
-    orders = {name: date_order(result.model, name) if reading.dayfirst is None else reading.dayfirst for name in given}
+    orders = {name: date_order(result.model, name) if dayfirst is None else dayfirst for name in given}
     return {name: interpret(given, [name], dayfirst=order)[name].iloc[0] for name, order in orders.items()}
 
 

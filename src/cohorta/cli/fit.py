@@ -15,6 +15,7 @@ from cohorta.cli.options import (
     OutcomeOptions,
     ReadingOptions,
     RegressionOptions,
+    pairs,
 )
 from cohorta.errors import FitError, InputError, counted
 from cohorta.files import check_outputs
@@ -55,7 +56,7 @@ def fit(
     from cohorta.survival.regression import RegressionModel
 
     cells = inputs.open_file(file, reading)
-    y = inputs.read_outcome(cells, outcome, reading)
+    y = inputs.read_outcome(cells, outcome)
     estimator = model_names.build_model(
         model, _regression_settings(regression) | model_names.parse_settings(settings), seed
     )
@@ -65,7 +66,7 @@ def fit(
         from cohorta.report.figures import check_format
 
         check_format(regression.forest)
-    cohort = inputs.read_cohort(cells, y, columns, reading, estimator.reserved_columns(cells.text))
+    cohort = inputs.read_cohort(cells, y, columns, estimator.reserved_columns(cells.text))
     inputs.refuse_leaks(cohort, inputs.named_columns(cells, columns.keep))
     describe.describe_table(file, y, cohort, cells.text.columns)
     del cells
@@ -86,7 +87,6 @@ def fit(
 
 def _regression_settings(options: RegressionOptions) -> dict[str, Any]:
     from cohorta.cli.inputs import listed
-    from cohorta.cli.model_names import pairs
 
     given = {name: getattr(options, name) for name in ("missing", "penalty", "weights", "cluster", "frailty")}
     given |= {name: listed(getattr(options, name)) for name in ("splines", "interactions", "strata")}

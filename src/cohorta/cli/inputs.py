@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from cohorta.cli.model_names import pairs
-from cohorta.cli.options import ColumnOptions, OutcomeOptions, ReadingOptions
+from cohorta.cli.options import ColumnOptions, OutcomeOptions, ReadingOptions, pairs
 from cohorta.errors import InputError, quoted
 from cohorta.table.choices import Choices, state
 from cohorta.table.cohort import Cohort
@@ -38,31 +37,25 @@ def open_file(file: Path, reading: ReadingOptions) -> Cells:
     return read_cells(file, choices=Choices.gather(file.name, options.pop("choices"), **options))
 
 
-def typed(cells: Cells, columns: list[str], reading: ReadingOptions) -> pd.DataFrame:
-    return cells.typed(columns, decimal=reading.decimal, dayfirst=reading.dayfirst)
-
-
-def typed_with_identifiers(
-    cells: Cells, columns: list[str], reading: ReadingOptions, skipped: Iterable[str] = ()
-) -> pd.DataFrame:
+def typed_with_identifiers(cells: Cells, columns: list[str], skipped: Iterable[str] = ()) -> pd.DataFrame:
     """The `columns`, and any other that is an identifier, since it tells whose rows belong together."""
     others = [
         name for name in cells.text.columns.difference([*columns, *skipped], sort=False) if _identifies(cells, name)
     ]
     for name in others:
         cells = cells.choosing(name, type="identifier")
-    return typed(cells, [*columns, *others], reading)
+    return cells.typed([*columns, *others])
 
 
 def named_columns(cells: Cells, names: Iterable[str]) -> list[str]:
     return find_columns(cells.text, listed(names, cells.text.columns))
 
 
-def read_outcome(cells: Cells, named: OutcomeOptions, reading: ReadingOptions) -> pd.DataFrame:
+def read_outcome(cells: Cells, named: OutcomeOptions) -> pd.DataFrame:
     sources = find_columns(cells.text, filter(None, (named.time, named.event, named.entry, named.upper, named.start)))
     if named.event:  # A code such as 9 in the event column has a check of its own.
         cells = cells.choosing(sources[1], not_na=True)
-    table = typed(cells, sources, reading)
+    table = cells.typed(sources)
     labels = set(cells.text[sources[1]].unique()) if named.event else set()
     censored, causes = (listed(values, labels) or None for values in (named.censored, named.causes))
     return outcome(
@@ -70,9 +63,7 @@ def read_outcome(cells: Cells, named: OutcomeOptions, reading: ReadingOptions) -
     )
 
 
-def read_cohort(
-    cells: Cells, y: pd.DataFrame, chosen: ColumnOptions, reading: ReadingOptions, reserved: Collection[str] = ()
-) -> Cohort:
+def read_cohort(cells: Cells, y: pd.DataFrame, chosen: ColumnOptions, reserved: Collection[str] = ()) -> Cohort:
     """The chosen columns, and any identifiers, which tell whose rows belong together."""
     covariates, excluded, categorical = (
         named_columns(cells, names) for names in (chosen.covariates, chosen.exclude, chosen.categorical)
@@ -89,11 +80,11 @@ def read_cohort(
         cells = cells.choosing(name, type="category")
     for name in filter(None, [*reserved, group]):
         cells = cells.choosing(name, not_na=True)
-    table = typed_with_identifiers(cells, wanted, reading, skipped=y.attrs["columns"].values())
+    table = typed_with_identifiers(cells, wanted, skipped=y.attrs["columns"].values())
     for name in filter(table.__contains__, categorical):
         table[name] = table[name].astype("category")
     orders = {name: day_comes_first(cells.text[name]) for name in table if table[name].dtype.kind == "M"}
-    state(table, "dayfirst", {name: reading.dayfirst if own is None else own for name, own in orders.items()})
+    state(table, "dayfirst", {name: cells.choices.dayfirst if own is None else own for name, own in orders.items()})
     cohort = Cohort.read(table, y, group, reserved=lambda _: list(reserved))
     cohort.require_events()
     if refused := [name for name in cohort.schema.names("identifier", "free text") if name in covariates]:

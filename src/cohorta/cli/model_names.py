@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import cohorta
+from cohorta.cli.options import pairs
 from cohorta.errors import InputError
 
 if TYPE_CHECKING:
@@ -45,13 +46,6 @@ def build_model(name: str, settings: dict[str, Any], seed: int) -> "SurvivalMode
 def parse_settings(texts: Iterable[str]) -> dict[str, Any]:
     """From NAME=VALUE, where a value is JSON, a list with commas, or plain text."""
     return {name.replace("-", "_"): _value(value) for name, value in pairs(texts, "--set").items()}
-
-
-def pairs(texts: Iterable[str], option: str) -> dict[str, str]:
-    parts = [text.partition("=") for text in texts]
-    if wrong := [name for name, equals, _ in parts if not equals]:
-        raise InputError(f"{option} takes NAME=VALUE, not {wrong[0]!r}.")
-    return {name.strip(): value.strip() for name, _, value in parts}
 
 
 def _value(text: str) -> Any:

@@ -1,10 +1,13 @@
 """Groups of options that several commands share."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Group, Parameter
+
+from cohorta.errors import InputError
 
 OUTCOME = Group("Outcome", sort_key=1)
 COLUMNS = Group("Columns", sort_key=2)
@@ -109,3 +112,10 @@ class ReadingOptions:
 ANY_COLUMNS = ColumnOptions()
 NO_REGRESSION = RegressionOptions()
 ANY_FILE = ReadingOptions()
+
+
+def pairs(texts: Iterable[str], option: str) -> dict[str, str]:
+    parts = [text.partition("=") for text in texts]
+    if wrong := [name for name, equals, _ in parts if not equals]:
+        raise InputError(f"{option} takes NAME=VALUE, not {wrong[0]!r}.")
+    return {name.strip(): value.strip() for name, _, value in parts}

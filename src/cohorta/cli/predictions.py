@@ -11,11 +11,12 @@ import pandas as pd
 
 from cohorta.arrays import Floats, Ints
 from cohorta.cli import saved_model
-from cohorta.cli.options import ReadingOptions
 from cohorta.errors import InputError, counted, quoted, warn
 from cohorta.survival.base import SurvivalModel
+from cohorta.survival.profile import reasons_of
 from cohorta.table.frames import find_column, find_columns
 from cohorta.table.identifiers import is_identifier
+from cohorta.table.outcome import cause_title
 from cohorta.table.read import Cells
 from cohorta.table.times import as_times
 from cohorta.table.values import as_numbers
@@ -58,14 +59,13 @@ class Request:
         times: list[str],
         given: str | None,
         extrapolate: bool,
-        reading: ReadingOptions,
         level: float | None = None,
     ) -> "Request":
         asked = pd.unique(as_times(times))
         if not extrapolate:
             saved_model.refuse_late(model, asked, ", or say `extrapolate=True`")
         given_column = None if given is None or given.replace(".", "", 1).isdigit() else find_column(cells.text, given)
-        patients = saved_model.patients(model, cells, reading, [given_column] if given_column else [])
+        patients = saved_model.patients(model, cells, [given_column] if given_column else [])
         if given is None:
             return cls(model, patients, asked, None, extrapolate, level)
         known = as_times(as_numbers(patients[given_column]) if given_column else given, "given")
@@ -90,8 +90,7 @@ class Request:
 
     def _note_range(self) -> None:
         """A value far outside the training range is most often in another unit, so it is reported unasked."""
-        flags = self.model.flag_unusual(self.patients)
-        reasons = flags["reason"][flags["unusual"]].str.split("; ").explode()
+        reasons = reasons_of(self.model.flag_unusual(self.patients))
         if len(beyond := reasons[reasons.str.endswith("training range")]):
             rows = counted(beyond.index.nunique(), "row")
             warn(f"Values in {rows} are unlike any that the model saw: {beyond.mode()[0]}. See --show unusual.")
@@ -161,8 +160,8 @@ class Request:
             panels[title] = np.array(list(drawn._with_bands("survival", times, rows).values()))
         if len(model.causes_) > 1:
             incidence = np.array(list(drawn._with_bands("incidence", times, rows).values()))
-            event = model.outcome_columns_.get("event", "event")
-            panels |= {f"Incidence of {event} = {label}": incidence[:, :, i] for i, label in enumerate(model.causes_)}
+            titles = (cause_title(model.outcome_columns_, label) for label in model.causes_)
+            panels |= {f"Incidence of {title}": incidence[:, :, index] for index, title in enumerate(titles)}
         names = [f"{labels.columns[0]} {label}"[:30] for label in labels.iloc[rows, 0]]
         time_label = model.outcome_columns_.get("time", "time")
         save_figure(draw_patient_curves(times, panels, names, total, time_label), path)

@@ -8,8 +8,8 @@ import pandas as pd
 
 import cohorta
 from cohorta.arrays import Floats
-from cohorta.cli.inputs import read_outcome, typed
-from cohorta.cli.options import OutcomeOptions, ReadingOptions
+from cohorta.cli.inputs import read_outcome
+from cohorta.cli.options import OutcomeOptions
 from cohorta.errors import InputError
 from cohorta.survival.base import SurvivalModel
 from cohorta.survival.other_table import has_training_event_column
@@ -27,13 +27,11 @@ def load(path: Path) -> SurvivalModel:
     return model
 
 
-def patients(
-    model: SurvivalModel, cells: Cells, reading: ReadingOptions, more: list[str] | None = None
-) -> pd.DataFrame:
+def patients(model: SurvivalModel, cells: Cells, more: list[str] | None = None) -> pd.DataFrame:
     """The columns that the model needs, and any `more`."""
     needed = find_columns(cells.text, model.required_columns_) + (more or [])
-    parts = {name: _column(model, cells, name, reading) for name in needed if date_order(model, name) is not None}
-    table = typed(cells, [name for name in dict.fromkeys(needed) if name not in parts], reading)
+    parts = {name: _column(model, cells, name) for name in needed if date_order(model, name) is not None}
+    table = cells.typed([name for name in dict.fromkeys(needed) if name not in parts])
     for name, column in parts.items():
         table[name] = column
     return table
@@ -45,15 +43,15 @@ def date_order(model: SurvivalModel, name: str) -> bool | None:
     return next((column.dayfirst for column in dates if loose_name(column.name) == loose_name(name)), None)
 
 
-def _column(model: SurvivalModel, cells: Cells, name: str, reading: ReadingOptions) -> pd.Series:
+def _column(model: SurvivalModel, cells: Cells, name: str) -> pd.Series:
     """Dates are in the training table's order, unless the file or the options show another."""
     try:
-        return typed(cells, [name], reading)[name]
+        return cells.typed([name])[name]
     except InputError:
-        return typed(cells, [name], replace(reading, dayfirst=date_order(model, name)))[name]
+        return replace(cells, choices=replace(cells.choices, dayfirst=date_order(model, name))).typed([name])[name]
 
 
-def outcome(model: SurvivalModel, cells: Cells, reading: ReadingOptions, **given: Any) -> pd.DataFrame:
+def outcome(model: SurvivalModel, cells: Cells, **given: Any) -> pd.DataFrame:
     """Read as in training, but for the `OutcomeOptions` that are `given`. Naming the time names the columns anew."""
     names = {"time": "time", **model.outcome_columns_}
     if given.get("time"):
@@ -62,7 +60,7 @@ def outcome(model: SurvivalModel, cells: Cells, reading: ReadingOptions, **given
     named = OutcomeOptions(**chosen)
     if named.event and not named.censored:
         named = replace(named, censored=_censored(model, cells.text[find_column(cells.text, named.event)]))
-    return read_outcome(cells, named, reading)
+    return read_outcome(cells, named)
 
 
 def _censored(model: SurvivalModel, events: pd.Series) -> tuple[str, ...]:

@@ -43,9 +43,9 @@ def subgroups(
     from cohorta.table.write import write_table
 
     cells = inputs.open_file(file, reading)
-    y = inputs.read_outcome(cells, outcome, reading)
+    y = inputs.read_outcome(cells, outcome)
     model = default_model().configured(model_names.parse_settings(settings))
-    cohort = inputs.read_cohort(cells, y, columns, reading)
+    cohort = inputs.read_cohort(cells, y, columns)
     inputs.refuse_leaks(cohort, inputs.named_columns(cells, columns.keep))
     describe.describe_table(file, y, cohort, cells.text.columns)
 

@@ -81,7 +81,7 @@ def synthesize(
     else:
         cells = inputs.open_file(file, reading)
         excluded = inputs.named_columns(cells, exclude)
-        table = inputs.typed_with_identifiers(cells, [name for name in cells.text if name not in excluded], reading)
+        table = inputs.typed_with_identifiers(cells, [name for name in cells.text if name not in excluded])
         changes = model_names.parse_settings(settings)
         hidden = [name for name in excluded if name in table]
         given: dict[str, Any] = {"kinds": model_names.pairs(kind, "--kind"), "exclude": hidden or None}

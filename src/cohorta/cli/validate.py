@@ -67,10 +67,10 @@ def validate(
     from cohorta.table.write import write_table
 
     fitted, cells = saved_model.load(model), inputs.open_file(file, reading)
-    y = saved_model.outcome(fitted, cells, reading, **asdict(outcome or ChangedOutcome()))
+    y = saved_model.outcome(fitted, cells, **asdict(outcome or ChangedOutcome()))
     groups = inputs.named_columns(cells, by)
     reserved = columns_present(cells.text, fitted.schema_.names("reserved"))
-    X = saved_model.patients(fitted, cells, reading, groups + reserved + identifier_columns(fitted, cells))
+    X = saved_model.patients(fitted, cells, groups + reserved + identifier_columns(fitted, cells))
     updater = None if update is None else getattr(co, _UPDATES[update.lower()])(fitted)
     if updater is not None and "random_state" in updater.get_params(deep=False):
         updater.set_params(random_state=seed)

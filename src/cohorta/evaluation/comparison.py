@@ -141,7 +141,7 @@ def _named(models: Models, cohort: Cohort) -> tuple[dict[str, SurvivalModel], st
     if y.upper is not None:
         standard, others = [cohorta.AFT] * (len(y.causes) == 1), ["SAVAE"]
     else:
-        standard = [cohorta.CoxNet if cohort.matrix.shape[1] > len(cohort) / 2 else cohorta.CoxPH]
+        standard = [cohorta.CoxNet if cohort.is_wide else cohorta.CoxPH]
         others = ["FineGray"] * (len(y.causes) > 1 and y.entry is None)
         others += ["SAVAE", "DeepSurv", "DeepHit", "SurvivalForest", "BoostedTrees"]
     models = [getattr(cohorta, name)() for name in others] if models is None else models

@@ -10,12 +10,12 @@ from cohorta import __version__
 from cohorta.errors import quoted
 from cohorta.evaluation.plan import Plan
 from cohorta.evaluation.tables import NO_COVARIATES
-from cohorta.evaluation.verdict import cause_title
 from cohorta.files import PathLike
 from cohorta.metrics.clinical import calibration_groups, net_benefit, risk_groups
 from cohorta.report.numbers import interval, p_value
 from cohorta.report.page import Page
 from cohorta.report.validation_plots import draw_calibration, draw_decision_curves, draw_risk_groups
+from cohorta.table.outcome import cause_title
 
 if TYPE_CHECKING:
     from cohorta.evaluation.comparison import Comparison
@@ -43,7 +43,7 @@ def write_page(result: "Comparison", path: PathLike) -> None:
     by = f"by {y.columns.get('time', 'time')} = {result.horizon:g}"
     page = Page("Which model predicts best?")
     counts = zip(y.causes, y.event_counts, strict=True)
-    events = ", ".join(f"{count:,} with {cause_title(y, cause)}" for cause, count in counts)
+    events = ", ".join(f"{count:,} with {cause_title(y.columns, cause)}" for cause, count in counts)
     page.text(
         f"{len(y):,} rows: {events}, and {(y.event == 0).sum():,} censored. Every figure comes from patients that "
         f"the model had not seen, and concerns events {by}."
@@ -78,7 +78,7 @@ def _causes(page: Page, plan: Plan) -> Iterator[tuple[int, str]]:
     y = plan.cohort.outcome
     for index in np.flatnonzero(y.event_counts):
         if len(y.causes) > 1:
-            page.heading(f"{cause_title(y, y.causes[index])} ({y.event_counts[index]:,} events)", 3)
+            page.heading(f"{cause_title(y.columns, y.causes[index])} ({y.event_counts[index]:,} events)", 3)
         yield int(index) + 1, y.causes[index]
 
 

@@ -22,7 +22,7 @@ from cohorta.survival.other_table import matched_outcome, require_model
 from cohorta.survival.profile import unknown_labels
 from cohorta.table.design import as_list
 from cohorta.table.frames import find_column, find_columns, require_same_order
-from cohorta.table.outcome import Outcome, cause_number
+from cohorta.table.outcome import Outcome, cause_number, cause_title
 from cohorta.table.schema import OTHER, Column
 from cohorta.table.times import as_times
 from cohorta.table.values import label_key
@@ -144,7 +144,7 @@ class Explanation:
     def subject(self) -> str:
         """Such as 'risk of status = death by days = 365'."""
         names, causes = self.model.outcome_columns_, self.model.causes_
-        event = f"{names.get('event', 'event')} = {causes[self.cause - 1]}" if len(causes) > 1 else "the event"
+        event = cause_title(names, causes[self.cause - 1]) if len(causes) > 1 else "the event"
         return f"risk of {event} by {names.get('time', 'time')} = {self.time:.6g}"
 
     @cached_property

@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from cohorta.arrays import Bools
 from cohorta.errors import InputError
 from cohorta.evaluation.cells import shown
-from cohorta.table.frames import as_frame, find_columns
+from cohorta.table.frames import as_grouping, find_columns
 from cohorta.table.schema import category_of
 from cohorta.table.values import interpret
 
@@ -23,7 +22,7 @@ def groups_by(by: Any, table: pd.DataFrame) -> Iterator[tuple[str, Bools]]:
         by = [] if by is None else [by]
     if isinstance(by, list | tuple) and len(by) != len(table):
         by = table[find_columns(table, by)]
-    columns = as_frame(by) if np.ndim(by) == 2 else pd.Series(by).to_frame(getattr(by, "name", None) or "group")
+    columns = as_grouping(by)
     if len(columns) != len(table):
         raise InputError(f"The table has {len(table):,} rows, but `by=` has {len(columns):,}.")
     for name, cells in interpret(columns).items():

@@ -6,10 +6,10 @@ import numpy as np
 
 from cohorta import __version__
 from cohorta.evaluation.subgroups import Subgroups
-from cohorta.evaluation.verdict import cause_title
 from cohorta.files import PathLike
 from cohorta.report.numbers import p_clause
 from cohorta.report.page import Page
+from cohorta.table.outcome import cause_title
 
 _DISTINCT_ABOVE = 0.5
 _NOTABLE_DIFFERENCE = 0.3
@@ -20,7 +20,7 @@ def findings(result: Subgroups) -> Iterator[str]:
     formed = len(result.labels) - held
     yield f"{len(result.centres)} subgroups were formed on {formed:,} rows, and tested on the other {held:,}."
     for cause, test in result.tests.iterrows():
-        subject = f"For {cause_title(y, cause)}, their" if len(y.causes) > 1 else "Their"
+        subject = f"For {cause_title(y.columns, cause)}, their" if len(y.causes) > 1 else "Their"
         verdict = "differ" if test["p_holm"] < 0.05 else "show no clear difference"
         adjusted = ", adjusted for the number of causes" * (len(result.tests) > 1)
         yield f"{subject} outcomes {verdict} ({test['test']} {p_clause(test['p_holm'])}{adjusted})."

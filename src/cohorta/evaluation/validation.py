@@ -21,6 +21,7 @@ from cohorta.survival.base import SurvivalModel, risk_times
 from cohorta.survival.hazards import cause_hazards
 from cohorta.survival.other_table import censored_at, is_training_outcome, read_for
 from cohorta.survival.out_of_fold import Scoring, fit_on_rows
+from cohorta.survival.profile import reasons_of
 from cohorta.table.cohort import Cohort, deal_folds
 from cohorta.table.frames import require_same_order
 from cohorta.table.outcome import Outcome
@@ -240,7 +241,7 @@ def _cautions(model: SurvivalModel, cohort: Cohort, drivers: list[str]) -> Itera
     if not 0.2 < (ratio := risk_times(y).mean() / (model.risk_times_.mean() or 1)) < 5:
         yield f"Events here come at {ratio:.2g} times the training cohort's times. Is the unit of time the same?"
     if model.profile_ is not None and (flags := model.flag_unusual(cohort.table))["unusual"].mean() > 0.05:
-        reason = flags["reason"][flags["unusual"]].str.split("; ").explode().mode()[0]
+        reason = reasons_of(flags).mode()[0]
         yield f"{flags['unusual'].mean():.0%} of these patients are unlike the training cohort. Most often: {reason}."
     if cohort.rows_are_dependent:
         yield "Some patients have several rows. The intervals treat rows as independent, so they are too narrow."

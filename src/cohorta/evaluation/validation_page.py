@@ -7,13 +7,13 @@ import pandas as pd
 
 from cohorta import __version__
 from cohorta.evaluation.validation import EVERYONE, Validation
-from cohorta.evaluation.verdict import cause_title
 from cohorta.files import PathLike
 from cohorta.metrics.clinical import calibration_groups
 from cohorta.metrics.distribution import distribution_calibration
 from cohorta.report.numbers import interval, p_value
 from cohorta.report.page import Page
 from cohorta.report.validation_plots import draw_calibration, draw_whole_calibration
+from cohorta.table.outcome import cause_title
 
 _TITLES = {"observed_over_expected": "Observed / expected", "slope": "Slope", "c": "C", "auc": "AUC", "brier": "Brier"}
 
@@ -43,7 +43,7 @@ def findings(result: Validation) -> Iterator[str]:
         for time, row in result.scores.xs(EVERYONE).xs(cause).iterrows():
             if not (faults := _faults(row)) and time != result.times[-1]:
                 continue
-            start = f"{cause_title(y, cause)}, by" if len(y.causes) > 1 else "By"
+            start = f"{cause_title(y.columns, cause)}, by" if len(y.causes) > 1 else "By"
             when = f"{time:.6g} after entry" if result.from_entry else f"{y.columns.get('time', 'time')} = {time:.6g}"
             if np.isnan(row["c"]):
                 yield f"{start} {when}: too few events to judge."
@@ -103,7 +103,7 @@ def _causes(page: Page, result: Validation) -> Iterator[tuple[int, str]]:
     y = result.outcome
     for cause, label in enumerate(y.causes, start=1):
         if len(y.causes) > 1:
-            page.heading(f"{cause_title(y, label)} ({y.event_counts[cause - 1]:,} events)", 3)
+            page.heading(f"{cause_title(y.columns, label)} ({y.event_counts[cause - 1]:,} events)", 3)
         yield cause, label
 
 

@@ -4,14 +4,10 @@ import pandas as pd
 
 from cohorta.evaluation.tables import NO_COVARIATES, TESTED
 from cohorta.report.numbers import p_clause
-from cohorta.table.outcome import Outcome
+from cohorta.table.outcome import Outcome, cause_title
 
 SIGNIFICANCE = 0.05
 FEW_EVENTS = 50
-
-
-def cause_title(y: Outcome, cause: str) -> str:
-    return f"{y.columns.get('event', 'event')} = {cause}"
 
 
 def verdict_of(scores: pd.DataFrame, tests: pd.DataFrame, reference: str, y: Outcome) -> str:
@@ -36,7 +32,7 @@ def verdict_of(scores: pd.DataFrame, tests: pd.DataFrame, reference: str, y: Out
         figures = scores.xs(cause)
         if len(winners):
             best = winners["ibs"].idxmax()
-            won.setdefault(best, []).append(cause_title(y, cause))
+            won.setdefault(best, []).append(cause_title(y.columns, cause))
             clearest = p_clause(p.loc[best][wins.loc[best]].min())
             line = f"{best} beats {label}, with {_against(figures, best, reference)} ({clearest})."
             others = ", ".join(winners.index.drop(best))
@@ -53,7 +49,7 @@ def verdict_of(scores: pd.DataFrame, tests: pd.DataFrame, reference: str, y: Out
         if not (figures["c_lower"] > 0.5).any():
             line += " No model clearly ranks these patients better than chance."
         line += f" With only {events} events, real differences could be missed." * bool(events < FEW_EVENTS)
-        lines.append(f"For {cause_title(y, cause)}, {line}" if len(y.causes) > 1 else line)
+        lines.append(f"For {cause_title(y.columns, cause)}, {line}" if len(y.causes) > 1 else line)
     if won:
         where = {name: f" for {' and '.join(causes)}" * (len(y.causes) > 1) for name, causes in won.items()}
         return "\n".join(

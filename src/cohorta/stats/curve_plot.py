@@ -15,7 +15,7 @@ from cohorta.stats.group_tests import GroupTest, gray_test, logrank_test
 from cohorta.stats.risk_sets import at_risk_at
 from cohorta.table.frames import require_same_order
 from cohorta.table.groups import Groups
-from cohorta.table.outcome import Outcome, as_outcome
+from cohorta.table.outcome import Outcome, as_outcome, cause_title
 
 
 def plot_curves(
@@ -80,7 +80,5 @@ class GroupCurves:
             if len(self.curves) == 1:
                 panels.append(Panel("", "Survival probability", 1.0, curves, note))
             else:
-                panels.append(
-                    Panel(f"{columns.get('event', 'event')} = {cause}", "Cumulative incidence", 0.0, curves, note)
-                )
+                panels.append(Panel(cause_title(columns, cause), "Cumulative incidence", 0.0, curves, note))
         return draw_group_curves(panels, span, ticks, at_risk, time_label or columns.get("time", "time"), self.name)

@@ -59,15 +59,8 @@ class RiskSets:
         totals = np.concatenate([np.zeros((1, values.shape[1])), np.cumsum(values, axis=0)])
         return totals[self.stop] - totals[self.first] if self._delayed else totals[self.stop]
 
-    def gather(self, values: Floats, risk: Floats) -> Floats:
-        """From (rows, k) to (events, k): the sum over each event's risk set, with ties allowed for."""
-        sums = self.over_rows(values, risk)[self.slot]
-        if self.removed is not None:
-            sums -= self.removed * self.over_events(values, risk)[self.slot]
-        return sums
-
     def spread(self, values: Floats) -> Floats:
-        """From (events, k) to (rows, k): the transpose of `gather`, less its weights."""
+        """From (events, k) to (rows, k): the sum over the events at which a row is at risk, allowing for ties."""
         sums = self.over_slots(self.per_slot(values))
         if self.removed is not None:
             sums[self.events] -= self.per_slot(self.removed * values)[self.slot]
@@ -103,7 +96,10 @@ class PartialLikelihood:
 
     @cached_property
     def _totals(self) -> Floats:
-        return self.sets.gather(np.ones_like(self._risk), self._risk)
+        """(events, 1): the risk in each one's risk set, with ties allowed for."""
+        sets, ones = self.sets, np.ones_like(self._risk)
+        totals = sets.over_rows(ones, self._risk)[sets.slot]
+        return totals if sets.removed is None else totals - sets.removed * sets.over_events(ones, self._risk)[sets.slot]
 
     @cached_property
     def _jumps(self) -> Floats:

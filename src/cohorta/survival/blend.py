@@ -15,10 +15,10 @@ from cohorta.errors import InputError
 from cohorta.metrics.censoring import Censoring
 from cohorta.survival.bands import Weights
 from cohorta.survival.base import SurvivalModel, distinct_names
-from cohorta.survival.out_of_fold import Scoring, fit_on_rows, predict_held_out
+from cohorta.survival.out_of_fold import Scoring, fit_on_rows, predict_held_out, read_rows
 from cohorta.table.cohort import Cohort, deal_folds
 
-# Few events say little about the best weights, so they are pulled toward equal ones, with this many events' force.
+# Few events say little about the best weights, so a user's members are pulled toward equal ones with this force.
 _PRIOR_EVENTS = 300
 # The four default members' weights are better known, and below `_FEW_EVENTS` a table is not asked at all.
 _USUAL_WEIGHTS, _USUAL_EVENTS, _FEW_EVENTS = np.array([0.45, 0.2, 0.175, 0.175]), 2000, 500
@@ -90,8 +90,9 @@ class Blend(SurvivalModel):
         elif cohort.outcome.upper is not None:
             members = [co.SAVAE(), *([co.AFT()] if len(cohort.outcome.causes) == 1 else [])]
         else:
-            wide = cohort.matrix.shape[1] > len(cohort) / 2
-            linear = co.CoxNet() if wide else co.CoxPH(penalty=10 / len(cohort), splines=_measurements(cohort))
+            linear = (
+                co.CoxNet() if cohort.is_wide else co.CoxPH(penalty=10 / len(cohort), splines=_measurements(cohort))
+            )
             networks = 12 if _events(cohort) < _FEW_EVENTS else 6  # Each one depends more on chance there.
             members = [co.SAVAE(members=networks), linear, co.SurvivalForest(), co.BoostedTrees()]
         return [member.with_defaults(self.random_state, self.n_jobs) for member in members]
@@ -121,7 +122,7 @@ class Blend(SurvivalModel):
             happened = (y.event[held, None] == np.arange(1, len(y.causes) + 1))[..., None] & (
                 y.time[held, None, None] <= times
             )
-            members = self._unfitted(cohort[~held])
+            members = self._unfitted(read_rows(cohort, ~held) if self.models is None else cohort)
             errors = np.array([predict_held_out(member, cohort, held, times) - happened for member in members])
             errors = (errors * np.sqrt(weights[held, None])).reshape(count, -1)
             products, events = products + errors @ errors.T, events + int(np.count_nonzero(y.event[held]))

@@ -73,7 +73,7 @@ class BoostedTrees(TreeModel):
             rows, when = np.nonzero(expected > 1e-9)
             failed = (y.event[rows] == cause) & (period[bins.index(y.time[rows])] == when)
             weights = expected[rows, when].astype(np.float32).astype(float)
-            fold = deal_folds((y.event == cause).astype(int), cohort.patients, 5, rng)[rows]
+            fold = deal_folds((y.event == cause).astype(int), cohort.patients, _FOLDS, rng)[rows]
             # Threads only pay on large tables.
             with threadpool_limits(joblib.effective_n_jobs(self.n_jobs) if len(rows) > 50_000 else 1, "openmp"):
                 periods = np.column_stack([inputs[rows], when.astype(inputs.dtype)])
@@ -103,7 +103,8 @@ class BoostedTrees(TreeModel):
             ).fit(training, rate[~held], expected[~held], **validation if held.any() else {})
 
         parts = [held for held in (fold == index for index in range(_FOLDS)) if 0 < failed[held].sum() < events]
-        return [grown(held) for held in parts[: math.ceil(_ENOUGH_EVENTS / events)] or [fold < 0]]
+        count = math.ceil(_ENOUGH_EVENTS / events) if events >= _FOLDS else 0  # With fewer, one tree on all the rows.
+        return [grown(held) for held in parts[:count] or [fold < 0]]
 
     def _inputs(self, matrix: Floats) -> Floats:
         """Rounded to some fifty values, which spares scikit-learn its slow weighted binning."""

@@ -6,6 +6,7 @@ from itertools import product
 from typing import ClassVar
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.ensemble import RandomForestRegressor
 
@@ -22,6 +23,7 @@ from cohorta.table.outcome import Outcome
 # A tree grows on at most this many rows, so that time and the model's size level off.
 _MAX_TREE_ROWS = 20_000
 _MOST_CHECKED_ROWS = 5000
+_SLOPES = (-0.5, 1.0)  # The power stays from a half to 2.
 _SMOOTHING = 0.25  # The Gaussian kernel's width, as a share of the bins.
 _HORIZONS = (0.2, 0.5, 1.0)
 
@@ -85,9 +87,10 @@ class SurvivalForest(TreeModel):
         totals = sum(parts, next(parts))
         self.leaf_events_, self.leaf_exposure_ = self._parts((totals / totals[:, -1:]).astype(np.float32))
 
-        rows = sample_of(len(y), _MOST_CHECKED_ROWS)
-        unseen = np.column_stack([~np.isin(rows, drawn, kind="table") for drawn in forest.estimators_samples_])
-        self._learn_power(y[rows], reached(rows), unseen, totals)
+        self.corrections_ = np.zeros((2, len(self.baseline_), 1))
+        if len(rows := _lone_rows(cohort)):
+            unseen = np.column_stack([~np.isin(rows, drawn, kind="table") for drawn in forest.estimators_samples_])
+            self._learn_power(y[rows], reached(rows), unseen, totals)
 
     def _residuals(self, y: Outcome) -> Floats:
         """A log-rank test is a comparison of mean martingale residuals, so least-squares splits on them serve."""
@@ -117,14 +120,14 @@ class SurvivalForest(TreeModel):
         own = self._counts(y)
         weights = unseen / np.maximum(totals[reached, -1] - 1, 1)
         others = _membership(reached, len(totals), weights) @ totals - own * weights.sum(axis=1, keepdims=True)
-        ratio, (events, at_risk) = self._ratio(*self._parts(np.maximum(others, 0))), self._parts(own)
-        logs, followed = _bounded_log(ratio), at_risk > 0
-        expected = self.baseline_ * at_risk[:, None] * np.exp(logs)
-        self.corrections_ = np.zeros((2, len(self.baseline_), 1))
+        logs, (events, at_risk) = _bounded_log(self._ratio(*self._parts(np.maximum(others, 0)))), self._parts(own)
+        parts, followed = (events, self.baseline_ * at_risk[:, None], logs, self._ratio_in(reached)), at_risk > 0
         for index in y.causes_by_size - 1:
-            seen, due, score = (part[:, index][followed] for part in (events, expected, logs))
-            (level,), slope = recalibration(seen[:, None], due[:, None], score)
-            self.corrections_[:, index, 0] = level, max(slope, -0.5)  # The order of the patients is kept.
+            seen, due, score, whole = (part[:, index][followed] for part in parts)
+            slope = np.clip(recalibration(seen[:, None], (due * np.exp(score))[:, None], score)[1], *_SLOPES)
+            # The level keeps the number of events that the whole forest expects.
+            level = np.log(due @ whole / (due @ (whole * np.exp(slope * _bounded_log(whole)))))
+            self.corrections_[:, index, 0] = level, slope
 
     def _band_weights(self) -> Weights:
         return Weights(members=2.2, sampling=1.4, residual=0.8, curvature=7.0)
@@ -136,17 +139,29 @@ class SurvivalForest(TreeModel):
         return [self._with(trees_=replace(self.trees_, roots=own)) for own in groups if len(own)]
 
     def _bin_hazards(self, inputs: Floats) -> Floats:
-        member = _membership(self.trees_.leaves(inputs), len(self.leaf_exposure_))
-        events = (member @ self.leaf_events_.reshape(member.shape[1], -1)).reshape(
-            len(inputs), *self.leaf_events_.shape[1:]
-        )
-        ratio = self._ratio(events, member @ self.leaf_exposure_)
+        ratio = self._ratio_in(self.trees_.leaves(inputs))
         return self.baseline_ * ratio * np.exp(self.corrections_[0] + self.corrections_[1] * _bounded_log(ratio))
+
+    def _ratio_in(self, reached: Ints) -> Floats:
+        member = _membership(reached, len(self.leaf_exposure_))
+        events = member @ self.leaf_events_.reshape(member.shape[1], -1)
+        return self._ratio(events.reshape(-1, *self.baseline_.shape), member @ self.leaf_exposure_)
 
     def _ratio(self, events: Floats, at_risk: Floats) -> Floats:
         place = np.arange(len(self.bins_)) / len(self.bins_)
         kernel = np.exp(-0.5 * ((place[:, None] - place) / _SMOOTHING) ** 2)
         return (events @ kernel + 1e-9) / ((at_risk[:, None] * self.baseline_) @ kernel + 1e-9)
+
+
+def _lone_rows(cohort: Cohort) -> Ints:
+    """Some rows that no other row gives away, as a copy or the same patient's would."""
+    if cohort.patient_count < len(cohort):
+        return np.arange(0)
+    keys = pd.util.hash_pandas_object(
+        pd.DataFrame(cohort.matrix, copy=False).assign(time=cohort.outcome.time), index=False
+    )
+    alone = np.flatnonzero(~keys.duplicated(keep=False))
+    return alone[sample_of(len(alone), _MOST_CHECKED_ROWS if len(alone) > len(cohort) / 2 else 0)]
 
 
 def _bounded_log(ratio: Floats) -> Floats:

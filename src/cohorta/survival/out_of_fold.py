@@ -1,8 +1,10 @@
 """Predicting rows with a model that never saw them, on a time grid where the predictions can be scored."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 
 from cohorta.arrays import Bools, Floats
@@ -38,17 +40,21 @@ class Scoring:
         return replace(self, times=np.linspace(0, horizon, GRID_STEPS + 1)[1:])
 
 
-def fit_on_rows(model: SurvivalModel, cohort: Cohort, rows: Bools) -> SurvivalModel:
-    """A copy of `model`, fitted on those rows from their raw values, quietly and for prediction only."""
+def read_rows(cohort: Cohort, rows: Bools, reserved: Callable[[pd.DataFrame], list[str]] = lambda table: []) -> Cohort:
+    """Those rows as a cohort of their own, read anew from their raw values and for prediction only."""
     kept = {
         *find_columns(cohort.table, [column.name for column in cohort.schema.used]),
         *cohort.schema.names("constant", "empty"),
-        *model.reserved_columns(cohort.table),
+        *reserved(cohort.table),
     }
     table = cohort.table[rows].drop(columns=[name for name in cohort.table if name not in kept])
+    return replace(Cohort.read(table, cohort.outcome[rows], cohort.patients[rows], reserved), inference=False)
+
+
+def fit_on_rows(model: SurvivalModel, cohort: Cohort, rows: Bools) -> SurvivalModel:
+    """A copy of `model`, fitted quietly on `read_rows`."""
     with quiet():
-        part = Cohort.read(table, cohort.outcome[rows], cohort.patients[rows], model.reserved_columns)
-        return clone(model).fit_cohort(replace(part, inference=False))
+        return clone(model).fit_cohort(read_rows(cohort, rows, model.reserved_columns))
 
 
 def predict_held_out(model: SurvivalModel, cohort: Cohort, held: Bools, times: Floats) -> Floats:

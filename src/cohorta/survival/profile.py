@@ -102,6 +102,11 @@ class Profile:
         return rows
 
 
+def reasons_of(flags: pd.DataFrame) -> pd.Series:
+    """From `Profile.unusual`, one entry for each reason of each flagged row."""
+    return flags["reason"][flags["unusual"]].str.split("; ").explode()
+
+
 def unknown_labels(column: Column, cells: pd.Series) -> Bools:
     """The cells that hold none of a category's levels, even if the model pools them with its rare labels."""
     return np.isnan(replace(column, pooled=0).read(cells, report=False)) & clean_text(cells).notna().to_numpy()

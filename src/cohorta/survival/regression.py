@@ -15,9 +15,10 @@ from cohorta.stats.imputation import impute
 from cohorta.stats.inference import pool_imputations, t_quantile, two_sided_p
 from cohorta.stats.partial_likelihood import RiskSets
 from cohorta.survival.base import SurvivalModel
+from cohorta.survival.experience import at_midpoints
 from cohorta.table.cohort import Cohort
 from cohorta.table.design import Design
-from cohorta.table.outcome import cause_number
+from cohorta.table.outcome import cause_number, cause_title
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -91,7 +92,7 @@ class RegressionModel(SurvivalModel):
 
     def _risk_sets(self, cohort: Cohort, cause: int) -> RiskSets:
         """Those of the cause-specific Cox model that imputation agrees with. An interval stands at its midpoint."""
-        return RiskSets(replace(cohort.outcome, time=(cohort.outcome.time + cohort.outcome.end) / 2), cause)
+        return RiskSets(at_midpoints(cohort.outcome), cause)
 
     def _is_penalised(self) -> bool:
         return False
@@ -128,10 +129,8 @@ class RegressionModel(SurvivalModel):
         """A forest plot of the ratios, with a panel for each cause."""
         from cohorta.report.forest_plot import draw_forest_plot
 
-        event = self.outcome_columns_.get("event", "event")
-        titles = {
-            cause: f"{event} = {self.causes_[cause - 1]}" if len(self.causes_) > 1 else "" for cause in self.fits_
-        }
+        several = len(self.causes_) > 1
+        titles = {cause: cause_title(self.outcome_columns_, self.causes_[cause - 1]) * several for cause in self.fits_}
         panels = {title: self._plotted(self.summary(cause, level=level)) for cause, title in titles.items()}
         return draw_forest_plot(panels, self.ratio_name, level)
 

@@ -34,16 +34,10 @@ class Cells:
     choices: Choices = field(default_factory=Choices)
     shown: frozenset[str] = frozenset()
 
-    def typed(
-        self, columns: list[str] | None = None, *, decimal: str | None = None, dayfirst: bool | None = None
-    ) -> pd.DataFrame:
-        """All columns, or those named. `decimal` and `dayfirst` overrule `choices`."""
-        given = {name: value for name, value in {"decimal": decimal, "dayfirst": dayfirst}.items() if value is not None}
-        if decimal not in (None, ".", ","):
-            raise InputError("`decimal=` is a point or a comma.")
-        cells = replace(self, choices=replace(self.choices, **given)) if given else self  # type: ignore[arg-type]
+    def typed(self, columns: list[str] | None = None) -> pd.DataFrame:
+        """All columns, or those named."""
         names = list(self.text if columns is None else columns)
-        table = pd.DataFrame({name: cells.column(name) for name in names}, self.text.index, copy=False)
+        table = pd.DataFrame({name: self.column(name) for name in names}, self.text.index, copy=False)
         for choice in ("type", "na"):
             state(table, choice, {name: value for name in names if (value := getattr(self.choices.of(name), choice))})
         return table

@@ -80,6 +80,11 @@ class Cohort:
         return np.isnan(self.matrix).sum(axis=1) == 0
 
     @property
+    def is_wide(self) -> bool:
+        """Whether a regression needs to select among the columns."""
+        return self.matrix.shape[1] > len(self) / 2
+
+    @property
     def rows_are_dependent(self) -> bool:
         """Whether a patient has several rows that are not just successive periods before one event."""
         if self.patient_count == len(self):

@@ -32,6 +32,13 @@ def as_frame(table: Any, names: list[str] | None = None) -> pd.DataFrame:
     return table
 
 
+def as_grouping(values: Any) -> pd.DataFrame:
+    """A table as it is, or one value a row as a table of one column."""
+    if np.ndim(values) == 2:
+        return as_frame(values)
+    return pd.Series(values).to_frame(getattr(values, "name", None) or "group")
+
+
 def require_same_order(first: Any, second: Any) -> None:
     """Rows are matched by position, so the same labels in another order are most likely a mistake."""
     one, other = (given.index if isinstance(given, pd.DataFrame | pd.Series) else None for given in (first, second))

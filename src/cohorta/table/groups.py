@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from cohorta.arrays import Ints
 from cohorta.errors import InputError, counted
-from cohorta.table.frames import as_frame
+from cohorta.table.frames import as_grouping
 from cohorta.table.schema import category_of
 from cohorta.table.values import interpret
 
@@ -26,11 +25,7 @@ class Groups:
         """From one value a row, or a frame whose columns are crossed. None puts every row in one group."""
         if values is None:
             return cls("", ["all"], np.zeros(rows, np.int64))
-        table = (
-            as_frame(values)
-            if np.ndim(values) == 2
-            else pd.Series(values).to_frame(getattr(values, "name", None) or "group")
-        )
+        table = as_grouping(values)
         if len(table) != rows:
             raise InputError(f"The outcome has {rows:,} rows, but the groups have {len(table):,}.")
         labels, codes = [""], np.zeros(rows, np.int64)

@@ -1,6 +1,6 @@
 """Outcomes: when each patient's follow-up began and ended, and why it ended."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -136,6 +136,11 @@ def cause_number(causes: Sequence[str], cause: int | str) -> int:
         return int(cause)
     known = ", ".join(f"{number} ({label!r})" for number, label in enumerate(causes, start=1))
     raise InputError(f"There is no cause {cause!r}. The causes are {known}.")
+
+
+def cause_title(columns: Mapping[str, str], label: str) -> str:
+    """Such as 'status = death', from an outcome's `columns`."""
+    return f"{columns.get('event', 'event')} = {label}"
 
 
 def _read_codes(column: pd.Series, labels: list[str] | None) -> tuple[Ints, tuple[str, ...]]:

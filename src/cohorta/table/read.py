@@ -89,12 +89,9 @@ def _has_numbers(column: pd.Series) -> bool:
     return bool(spelled_as_number(some).any())
 
 
-def read_cells(
-    path: Any, encoding: str | None = None, separator: str | None = None, choices: Choices | None = None
-) -> Cells:
+def read_cells(path: Any, choices: Choices | None = None) -> Cells:
     """The cells of whatever `read_table` takes, without the columns that `choices` skips."""
     choices = choices or Choices()
-    choices = replace(choices, encoding=encoding or choices.encoding, separator=separator or choices.separator)
     if isinstance(path, pd.DataFrame) or hasattr(path, "to_pandas"):
         name, frame = "The table", path
         if not isinstance(path, pd.DataFrame):

@@ -70,7 +70,7 @@ def _write_text(batches: Iterable[pd.DataFrame], file: IO[Any], separator: str, 
 
 def _spelled(column: pd.Series, digits: int) -> pd.Series:
     """Numbers to so many significant digits. Each distinct one is spelled once, since that is the slow part."""
-    positions, numbers = pd.factorize(column)
+    positions, numbers = pd.factorize(column.to_numpy(float, na_value=np.nan) + 0.0)  # Adding 0 turns -0 into 0.
     # Long whole numbers, such as identifiers with a gap among them, keep every digit.
     whole = len(numbers) and 1e10 <= abs(numbers).max() < 2**53 and (numbers % 1 == 0).all()
     form = "%d" if whole else f"%.{digits}g"
