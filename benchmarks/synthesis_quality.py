@@ -19,7 +19,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import cross_val_score
 
 import cohorta as co
-from benchmarks.synthesis_speed import load
+from benchmarks.tables import load
 from benchmarks.timing import print_header, print_row
 
 SEEDS = range(5)

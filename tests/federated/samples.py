@@ -20,6 +20,7 @@ STUDIES = {
     "curves": ("curves", {}),
     "fedsds": (co.SAVAE(), {}),
     "fedavg": (co.SAVAE(**SMALL), {"strategy": "fedavg", "rounds": 2}),
+    "generator": (co.VAEBGM(hidden_size=2, latent_size=1), {"strategy": "fedavg", "rounds": 1}),
 }
 
 
@@ -30,7 +31,10 @@ def tables():
 def result(south, state):
     if south.study.model == "curves":
         return south.participant.table(state)["survival"]
-    return south.participant.model(state).predict(tables()["south"])
+    model = south.participant.model(state)
+    if isinstance(model, co.VAEBGM):
+        return model.sample(50, random_state=0)[["age", "pnodes", "time"]].to_numpy(float)
+    return model.predict(tables()["south"])
 
 
 def write(target, model, options, scratch):

@@ -140,7 +140,8 @@ def test_a_small_site_generates_its_own_table_with_the_others_relations(strategy
     assert not made.isna().any().any()
     assert not made["patient_id"].isin(table["patient_id"]).any()
     assert made["age"].corr(made["pressure"]) > 0.8
-    assert made["smoker"].mean() == pytest.approx(0.3, abs=0.1)
+    # The nearest half favours the commoner label, since the site has more rows to be near.
+    assert made["smoker"].mean() == pytest.approx(0.25 if strategy == "fedsds-biased" else 0.3, abs=0.1)
 
 
 def test_under_epsilon_a_site_sends_only_what_its_private_rows_give():

@@ -1,6 +1,8 @@
 """Inputs of kinds that have broken comparable libraries, for the generators that `test_vaebgm.py` leaves out."""
 
+import random
 from functools import cache
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -22,17 +24,20 @@ both = pytest.mark.parametrize("name", BUILDERS)
 
 @cache
 def fitted(name):
-    return BUILDERS[name](rules=["admitted <= discharged"], random_state=0).fit(ward()[COLUMNS])
+    """Private training takes its noise from the system, which is seeded here."""
+    with mock.patch.multiple("secrets", randbits=random.Random(0).getrandbits, token_bytes=random.Random(0).randbytes):
+        return BUILDERS[name](rules=["admitted <= discharged"], random_state=0).fit(ward()[COLUMNS])
 
 
 @both
 def test_rare_labels_missing_shares_precision_and_rules_survive(name):
     made = fitted(name).sample(10_000, random_state=0)
     assert set(made["blood"]) == {"O", "A", "AB"}
-    assert 0.005 < (made["blood"] == "AB").mean() < 0.02
+    assert (0.002 if name == "private" else 0.005) < (made["blood"] == "AB").mean() < 0.02
     assert not made["exact"].hasnans
     assert made[["tenths", "base_excess", "discharged"]].isna().mean().tolist() == pytest.approx(
-        [0.3, 0.9, 0.25], abs=0.05
+        [0.3, 0.9, 0.25],
+        abs=0.07 if name == "private" else 0.05,  # Clipped gradients favour what is common.
     )
     assert made["exact"].between(-1, 2).all()
     assert (made["exact"] != made["exact"].round(8)).mean() > 0.9

@@ -68,7 +68,9 @@ def generator(site: Site, others: Sequence[SyntheticRows], biased: bool) -> Any:
     if unknown.all(axis=0).any():
         donors = natural_form(alone(study, site).sample(max(len(site), 1000), random_state=study.seed), site.kinds)
 
-    schema = _schema(site, shared)
+    # A column that only this site has says nothing of nearness, and would draw every filled cell to its middle.
+    own_only = shared.columns[unknown.all(axis=0)]
+    schema = Schema(tuple(column for column in _schema(site, shared).columns if column.name not in own_only))
     matrices = [read_natural(schema, table) for table in (own, shared, donors)]
     encoding = Encoding.learn(schema, np.concatenate(matrices), "rank", missing_flags=False)
     own_place, *places = (encoding.apply(matrix, max(encoding.width, 1)) for matrix in matrices)

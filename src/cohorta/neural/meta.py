@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 
 from cohorta.neural.flat import split_trained
 from cohorta.neural.noise import Noise
-from cohorta.neural.training import Network
+from cohorta.neural.steps import Network
 
 
 class MetaNetwork(Network):

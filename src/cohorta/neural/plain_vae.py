@@ -7,7 +7,7 @@ from cohorta import store
 from cohorta.likelihood.columns import ColumnHeads, split_missing
 from cohorta.neural.layers import Mlp
 from cohorta.neural.noise import Noise
-from cohorta.neural.training import Network
+from cohorta.neural.steps import Network
 from cohorta.neural.vae import Encoder, Latent
 
 Inputs = Float[Array, "batch inputs"]

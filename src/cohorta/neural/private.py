@@ -9,7 +9,8 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from cohorta.neural.noise import Noise
-from cohorta.neural.training import Member, Network, Privacy, Run, Schedule
+from cohorta.neural.steps import Network, Privacy
+from cohorta.neural.training import Member, Run, Schedule
 
 
 class Together(Network):

@@ -17,7 +17,7 @@ from cohorta.arrays import Floats
 from cohorta.neural.layers import Architecture, Frozen, Linear
 from cohorta.neural.noise import Noise
 from cohorta.neural.relevance import Relevance
-from cohorta.neural.training import Network
+from cohorta.neural.steps import Network
 from cohorta.neural.vae import Encoder, Latent
 
 Tokens = Int[Array, "batch columns"]

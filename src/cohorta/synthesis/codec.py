@@ -17,7 +17,6 @@ from cohorta.table.schema import RARE_BELOW
 # A row whose value the codec may not hold. The networks learn nothing from that cell.
 UNKNOWN = -1
 MAX_LABEL_TOKENS = 63
-# Up to this many bins are of equal size. More are finer in the tails, where values lie far apart.
 PLAIN_BINS = 24
 
 _MAX_EXACT_VALUES = 2000
@@ -46,12 +45,22 @@ class Codec:
 
     @classmethod
     def of_cells(
-        cls, low: Floats, high: Floats, step: Floats, rows: Floats, missing: float, bins: int | None
+        cls,
+        low: Floats,
+        high: Floats,
+        step: Floats,
+        rows: Floats,
+        missing: float,
+        bins: int | None,
+        tails: bool = False,
     ) -> "Codec":
-        """Group the cells into about `bins` tokens; None keeps labels apart as far as it can."""
+        """Group the cells into about `bins` tokens; None keeps labels apart as far as it can.
+
+        The tokens are of equal size, unless they are to be finer in the `tails`, where values lie far apart.
+        """
         order = np.lexsort((high, low))
         low, high, step, rows = (np.asarray(part, float)[order] for part in (low, high, step, rows))
-        token = _label_tokens(rows) if bins is None else _bin_tokens(low, high, rows, bins)
+        token = _label_tokens(rows) if bins is None else _bin_tokens(low, high, rows, bins, tails)
         return cls(low, high, step, rows, token, float(missing), bins is not None)
 
     @classmethod
@@ -215,7 +224,7 @@ def _apart(starts: Ints, fresh: Ints) -> Ints:
     return np.array(kept)
 
 
-def _bin_tokens(low: Floats, high: Floats, rows: Floats, bins: int) -> Ints:
+def _bin_tokens(low: Floats, high: Floats, rows: Floats, bins: int, tails: bool) -> Ints:
     if len(rows) <= bins and (low == high).all():
         return np.arange(len(rows))
     share = rows / max(rows.sum(), 1)
@@ -223,7 +232,7 @@ def _bin_tokens(low: Floats, high: Floats, rows: Floats, bins: int) -> Ints:
     rest = np.where(spike, 0, share)
     # The other cells share the remaining tokens, however few rows the spikes leave them.
     place = (np.cumsum(rest) - rest / 2) / max(rest.sum(), 1e-12)
-    if bins > PLAIN_BINS:
+    if tails:
         place = (place + np.arccos(1 - 2 * np.clip(place, 0, 1)) / np.pi) / 2
     group = (place * max(bins - spike.sum(), 1) * rest.sum() ** 0.25).astype(int)
     return np.cumsum(np.append(False, spike[1:] | spike[:-1] | (np.diff(group) > 0)))[: len(rows)]

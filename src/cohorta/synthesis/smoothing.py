@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import gammaln, ndtri, softmax
 
 from cohorta.arrays import Bools, Floats
-from cohorta.synthesis.codec import Codec, rounded, shared_step
+from cohorta.synthesis.codec import PLAIN_BINS, Codec, rounded, shared_step
 from cohorta.table.schema import RARE_BELOW
 
 _MIN_CELLS, _VALUES_FOR_A_STEP = 6, 20
@@ -36,7 +36,7 @@ def smoothed(codec: Codec, values: Floats, steps: Floats, bins: int) -> Codec:
         rows = _on_lattice(codec, ranged, values, grid, step)
         if (values.astype(np.float32) == values).all():  # Such a column holds 31.399999618530273, and never 31.4.
             grid = grid.astype(np.float32).astype(float)
-        return replace(Codec.of_cells(grid, grid, step, rows, codec.missing, bins), lattice=True)
+        return replace(Codec.of_cells(grid, grid, step, rows, codec.missing, bins, bins > PLAIN_BINS), lattice=True)
     rows, gaps = codec.rows.copy(), np.diff(codec.low[~ranged], prepend=-np.inf, append=np.inf)
     if ranged.sum() >= _MIN_CELLS:
         own, widths = rows[ranged], (codec.high - codec.low + codec.step)[ranged]
@@ -45,7 +45,7 @@ def smoothed(codec: Codec, values: Floats, steps: Floats, bins: int) -> Codec:
         own, widths = rows[~ranged], np.minimum(gaps[1:], gaps[:-1])
         terms = _roundness(codec.low[~ranged], np.full(len(own), np.median(widths)))
         rows[~ranged] = _shrunk(own, _expected(own, widths, own, terms))
-    return Codec.of_cells(codec.low, codec.high, codec.step, rows, codec.missing, bins)
+    return Codec.of_cells(codec.low, codec.high, codec.step, rows, codec.missing, bins, bins > PLAIN_BINS)
 
 
 def _lattice(codec: Codec, distinct: Floats, steps: Floats, most: int) -> tuple[Floats, Floats] | None:

@@ -43,7 +43,13 @@ class Source:
 
     @classmethod
     def read(
-        cls, raw: pd.DataFrame, kinds: dict[str, str], rules: Sequence[RuleText], outcome: list[str], bins: int | None
+        cls,
+        raw: pd.DataFrame,
+        kinds: dict[str, str],
+        rules: Sequence[RuleText],
+        outcome: list[str],
+        bins: int | None,
+        smooth: bool = True,
     ) -> "Source":
         fields, values, patients = read_fields(raw, kinds)
         if (count := patients.max(initial=-1) + 1) < MIN_PATIENTS:
@@ -54,8 +60,9 @@ class Source:
                 return Codec.of_labels(own)
             clock = field.kind == "date" or field.type.dtype.startswith("timedelta")
             steps = CLOCK_STEPS if clock else STEPS
-            size = bins or (PLAIN_BINS if field.name in outcome else _bins_for(len(own)))
-            return smoothed(Codec.of_numbers(own, patients, size, steps), own, steps, size)
+            size = bins or (_bins_for(len(own)) if smooth and field.name not in outcome else PLAIN_BINS)
+            codec = Codec.of_numbers(own, patients, size, steps)
+            return smoothed(codec, own, steps, size) if smooth else codec
 
         for name in outcome:
             if name in values and (wrong := int((~(values[name] >= (0 if name == outcome[0] else -np.inf))).sum())):

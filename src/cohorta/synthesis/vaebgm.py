@@ -192,8 +192,9 @@ class VAEBGM(Estimator):
             return TokenEngine(source.codecs)
         return PlainEngine.learn(source.codecs, source.matrix)
 
-    def new_network(self, engine: TokenEngine | PlainEngine, rng: np.random.Generator) -> Any:
-        return engine.build(int(self.latent_size), int(self.hidden_size), float(self.dropout), rng)
+    def new_network(self, engine: TokenEngine | PlainEngine, rng: np.random.Generator, rich: bool = True) -> Any:
+        sizes = int(self.latent_size), int(self.hidden_size), float(self.dropout)
+        return engine.build(*sizes, rng, rich) if isinstance(engine, TokenEngine) else engine.build(*sizes, rng)
 
     def schedule(self, rows: int) -> Schedule:
         """How the table's network trains on so many rows."""

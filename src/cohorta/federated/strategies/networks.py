@@ -80,7 +80,7 @@ class SurvivalNetworks(Networks):
 
 
 class GeneratorNetworks(Networks):
-    """The table's network, then those of the outcome."""
+    """The table's network, then those of the outcome. Their plain tokens and features are part of the format."""
 
     def __init__(self, agreed: Agreed) -> None:
         study, rng = agreed.study, np.random.default_rng(agreed.study.seed)
@@ -88,9 +88,9 @@ class GeneratorNetworks(Networks):
         kinds = {own.name: "category" if own.labels else "number" for own in agreed.summary.columns}
         kinds |= dict(zip(study.outcome_columns, ("number", "category"), strict=False))
         table = agreed.table.astype({name: "category" for name, kind in kinds.items() if kind == "category"})
-        self.source = Source.read(table, kinds, [], study.outcome_columns, self.draft.bins)
+        self.source = Source.read(table, kinds, [], study.outcome_columns, self.draft.bins, smooth=False)
         self.engine = self.draft.engine_for(self.source)
-        self.starts = [self.draft.new_network(self.engine, rng)]
+        self.starts = [self.draft.new_network(self.engine, rng, rich=False)]
         if self.source.outcome is not None:
             outcome, rows = self.source.outcome
             self.starts += outcome.new_members(rows.inputs.shape[1], self.draft.hazard_smoothness, rng)
