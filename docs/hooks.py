@@ -25,7 +25,7 @@ def on_files(files: Any, config: Any) -> None:
 
 
 def on_page_markdown(markdown: str, **_: Any) -> str:
-    paths = ["cohorta.load", "cohorta.survival.base.SurvivalModel"]
+    paths = ["cohorta.load", "cohorta.survival.base.SurvivalModel", "cohorta.survival.predictor.Predictor"]
     paths += [f"cohorta.{home}.{name}" for name, home in cohorta._HOMES.items()]
     paths += [f"{getattr(cohorta.metrics, name).__module__}.{name}" for name in cohorta.metrics.__all__]
     return markdown.replace("<!-- public names -->", "\n".join(f"::: {path}" for path in paths))

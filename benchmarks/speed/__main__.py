@@ -32,10 +32,10 @@ def _prepare(size: str, features: list[Feature]) -> None:
         time_job(ours.save_models, warm=False)
 
 
-def _fastest_peer(feature: Feature, limit: float, pythons: dict[str, str]) -> tuple[str, Timing]:
+def _fastest_peer(jobs: dict[str, str], limit: float, pythons: dict[str, str]) -> tuple[str, Timing]:
     """A peer is stopped once it is slower than one that finished. The cold time is the least of any."""
     found: dict[str, Timing] = {}
-    for name, job in feature.peers.items():
+    for name, job in jobs.items():
         patience = min([limit, *(own.cold for own in found.values() if own.finished)])
         if name == "R":
             found[name] = time_process(["Rscript", str(_R_JOBS), job], patience)
@@ -55,9 +55,9 @@ def _measure(feature: Feature, size: str, given: argparse.Namespace) -> dict[str
         settings = ours.plain_network(tables.SIZES[size][0]).items()
         words = feature.command.format(plain_network=" ".join(f"--set {name}={value}" for name, value in settings))
         row["command"] = asdict(time_command(shlex.split(words), given.limit))
-    if feature.peers:
+    if jobs := {name: job for name, job in feature.peers.items() if name not in given.without}:
         slowest = max(given.lead * own["cold"] for own in row.values())
-        name, timing = _fastest_peer(feature, min(given.limit, slowest), dict(given.python))
+        name, timing = _fastest_peer(jobs, min(given.limit, slowest), dict(given.python))
         row["peer"] = asdict(timing) | {"name": name}
     return row
 
@@ -77,6 +77,7 @@ def main() -> None:
     parser.add_argument(
         "--python", nargs=2, action="append", default=[], metavar=("PEER", "PATH"), help="a peer's own interpreter"
     )
+    parser.add_argument("--without", nargs="+", default=[], metavar="PEER", help="peers to leave out")
     given = parser.parse_args()
     results = json.loads(given.results.read_text()) if given.results and given.results.exists() else {}
     for size in given.sizes:
