@@ -39,4 +39,4 @@ nav:
       [models.md, savae.md, regression.md, curves.md, compare.md, metrics.md, uncertainty.md, validation.md, explain.md, subgroups.md]
   - Sharing: [synthesis.md, audit.md, federation.md, federation-it.md]
   - Reference:
-      [reference/commands.md, reference/library.md, model-file.md, cluster.md, benchmarks.md, architecture.md, changelog.md]
+      [reference/commands.md, reference/library.md, model-file.md, cluster.md, benchmarks.md, thesis.md, architecture.md, changelog.md]

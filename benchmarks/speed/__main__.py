@@ -45,6 +45,7 @@ def _fastest_peer(jobs: dict[str, str], limit: float, pythons: dict[str, str]) -
         if found[name].failed:
             print(f"The peer {name} failed.", file=sys.stderr)
     name, best = min(found.items(), key=lambda item: (item[1].failed, not item[1].finished, item[1].warm))
+    name = name if best.finished else ", ".join(own for own in found if not found[own].failed)
     return name, replace(best, cold=min((own.cold for own in found.values() if own.finished), default=best.cold))
 
 

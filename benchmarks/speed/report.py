@@ -5,8 +5,6 @@ from typing import Any
 from benchmarks.speed.features import FEATURES
 from benchmarks.timing import Timing, print_header, print_row
 
-_PEER_NAMES = {"scikit_survival": "scikit-survival", "scikit_learn": "scikit-learn", "sdmetrics": "SDMetrics"}
-
 
 def _figure(value: float, sign: str = "") -> str:
     return f"{sign}{value:,.0f}" if value >= 10 else f"{sign}{value:.2g}"
@@ -43,5 +41,6 @@ def print_table(shape: tuple[int, int], rows: dict[str, dict[str, Any]]) -> None
                 ratios[1] = _ratio(peer, peer.cold, library.cold)
                 ratios[2] = _ratio(peer, peer.cold, command.cold) if command and command.finished else ""
         memory = f"{max(own.gigabytes for own in (library, command) if own):.1f}"
-        name = _PEER_NAMES.get(name, name.replace("_", "-"))
-        print_row([feature, _seconds(library), _seconds(command), memory, name, _seconds(peer), *ratios])
+        print_row(
+            [feature, _seconds(library), _seconds(command), memory, name.replace("_", "-"), _seconds(peer), *ratios]
+        )

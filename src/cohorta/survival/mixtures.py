@@ -12,7 +12,7 @@ from cohorta.arrays import Floats
 from cohorta.likelihood.censored import Mixture
 from cohorta.neural.blocks import over_blocks
 
-_BLOCK_TIMES = 8
+_BLOCK_TIMES, _BLOCK_CELLS = 8, 2048
 
 
 def pooled(members: Sequence[Mixture]) -> Mixture:
@@ -30,9 +30,8 @@ def evaluate(method: Callable[..., Any], mixtures: Mixture, times: Floats) -> Fl
     times = np.pad(times, ((0, 0), (0, -count % size)), "edge")
     times = np.broadcast_to(times, (len(mixtures.log_weight), times.shape[1]))
     parts = np.split(times, times.shape[1] // size, axis=1)
-    return np.concatenate([over_blocks(_compiled(method), None, (mixtures, part)) for part in parts], axis=2)[
-        ..., :count
-    ]
+    values = [over_blocks(_compiled(method), None, (mixtures, part), _BLOCK_CELLS // size) for part in parts]
+    return np.concatenate(values, axis=2)[..., :count]
 
 
 @cache

@@ -157,7 +157,9 @@ class Source:
     ) -> tuple[OutcomeModel, BinnedRows]:
         by_name = {field.name: field for field in self.fields}
         if by_name[time].kind != "number":
-            dated = f" For dates, leave out `time=` and give the rule 'START <= {time}'." * (by_name[time].kind == "date")
+            dated = f" For dates, leave out `time=` and give the rule 'START <= {time}'." * (
+                by_name[time].kind == "date"
+            )
             raise InputError(f"Column {time!r} must hold lengths of time, but it reads as {by_name[time].kind}.{dated}")
         times, endings = (learn(by_name[name], self.values[name], True) for name in (time, event))
         if len(endings.low) > MAX_CAUSES + 1:
