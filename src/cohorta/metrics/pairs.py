@@ -29,21 +29,25 @@ def weight_below_among_later(key: Floats, rank: Ints, weights: Floats, query_key
     of the rank, from the highest, splits the items stably in two, and the range follows the query's own bit.
     """
     order = np.argsort(key)[::-1]
-    rank, weights = rank[order], weights[order]
+    rank, weights, plain = rank[order].astype(np.int32), weights[order], bool((weights == 1).all())
     start = np.zeros(len(query_key), dtype=np.intp)
     stop = len(key) - places_in(key[order][::-1], query_key, "right")
     below = np.zeros(len(query_key))
-    zeros_before, totals = np.zeros(len(key) + 1, dtype=np.intp), np.zeros(len(key) + 1)
-    later = np.append(0, np.cumsum(weights))[stop]
+    zeros_before, totals = np.zeros(len(key) + 1, dtype=np.intp), np.append(0, np.cumsum(weights))
+
+    def weight_in(start: Ints, stop: Ints) -> np.ndarray:
+        return stop - start if plain else totals[stop] - totals[start]
+
+    later = weight_in(start, stop)
     for bit in reversed(range(int(max(rank.max(initial=0), query_rank.max(initial=0))).bit_length())):
         is_zero, goes_high = rank & (1 << bit) == 0, query_rank & (1 << bit) != 0
         np.cumsum(is_zero, out=zeros_before[1:])
         split = np.concatenate([np.flatnonzero(is_zero), np.flatnonzero(~is_zero)])
-        rank, weights = rank[split], weights[split]
-        np.cumsum(weights, out=totals[1:])
+        rank = rank[split]
+        if not plain:
+            np.cumsum(weights := weights[split], out=totals[1:])
         low_start, low_stop = zeros_before[start], zeros_before[stop]
-        below += goes_high * (totals[low_stop] - totals[low_start])
+        below += goes_high * weight_in(low_start, low_stop)
         start = np.where(goes_high, zeros_before[-1] + start - low_start, low_start)
         stop = np.where(goes_high, zeros_before[-1] + stop - low_stop, low_stop)
-    np.cumsum(weights, out=totals[1:])
-    return np.stack([below, totals[stop] - totals[start], later])
+    return np.stack([below, weight_in(start, stop), later])
