@@ -40,7 +40,7 @@ def print_table(shape: tuple[int, int], rows: dict[str, dict[str, Any]]) -> None
             if not FEATURES[feature].peer_trains_first:
                 ratios[1] = _ratio(peer, peer.cold, library.cold)
                 ratios[2] = _ratio(peer, peer.cold, command.cold) if command and command.finished else ""
-        memory = f"{max(own.gigabytes for own in (library, command) if own):.1f}"
+        memory = f"{max(own.gigabytes for own in (library, command) if own):.1f}" if library.finished else ""
         print_row(
             [feature, _seconds(library), _seconds(command), memory, name.replace("_", "-"), _seconds(peer), *ratios]
         )

@@ -126,7 +126,7 @@ class SurvivalForest(TreeModel):
             seen, due, score, whole = (part[:, index][followed] for part in parts)
             slope = np.clip(recalibration(seen[:, None], (due * np.exp(score))[:, None], score)[1], *_SLOPES)
             # The level keeps the number of events that the whole forest expects.
-            level = np.log(due @ whole / (due @ (whole * np.exp(slope * _bounded_log(whole)))))
+            level = -np.log(np.average(np.exp(slope * _bounded_log(whole)), weights=due * whole + 1e-300))
             self.corrections_[:, index, 0] = level, slope
 
     def _band_weights(self) -> Weights:
