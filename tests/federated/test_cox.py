@@ -116,7 +116,8 @@ def test_a_site_learns_that_joining_helped_or_hurt():
         time = rng.exponential(np.exp(-sign * x.sum(axis=1) / 3))
         return pd.DataFrame(x).add_prefix("x").assign(time=time, event=1)
 
-    run = co.federate({"large": site(3000, 1), "small": site(60, 1), "other": site(200, -1)}, co.CoxPH(), **OUTCOME)
+    sites = {"large": site(3000, 1), "small": site(60, 1), "other": site(200, -1)}
+    run = co.federate(sites, co.CoxPH(), random_state=0, **OUTCOME)
     assert run.benefit["verdict"][["small", "other"]].tolist() == ["helped", "hurt"]
     assert run.benefit["rows"].tolist() == [600, 60, 200]
 
