@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 from cohorta.cli.console import say
-from cohorta.cli.options import ANY_FILE, OUTCOME, Names, ReadingOptions
+from cohorta.cli.options import ANY_FILE, OUTCOME, Names, ReadingOptions, pairs
 from cohorta.errors import InputError, quoted, reworded
 from cohorta.files import check_outputs
 
@@ -109,7 +109,7 @@ def audit(
         **outcome.named(opened[0]),
         target=target,
         exclude=excluded,
-        kinds=model_names.pairs(kind, "--kind"),
+        kinds=pairs(kind, "--kind"),
         limits=model_names.parse_settings(limit),
         discriminator=discriminator,
         random_state=seed,

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 import cohorta
 from cohorta.cli.audit import NO_OUTCOME, OptionalOutcome, Pairs, deliver
 from cohorta.cli.console import say, say_table
-from cohorta.cli.options import ANY_FILE, Names, ReadingOptions
+from cohorta.cli.options import ANY_FILE, Names, ReadingOptions, pairs
 from cohorta.errors import InputError, counted, quiet
 from cohorta.files import check_outputs
 
@@ -61,7 +61,7 @@ def synthesize(
     from cohorta.synthesis.vaebgm import VAEBGM
     from cohorta.table.write import write_batches
 
-    conditions = {name: value or None for name, value in model_names.pairs(where, "--where").items()}
+    conditions = {name: value or None for name, value in pairs(where, "--where").items()}
     if rows is None and (epsilon is not None or file.suffix == ".cohorta"):
         raise InputError(
             "Say how many rows to make, with `rows=`. A model, or a private run, does not tell the real number."
@@ -84,7 +84,7 @@ def synthesize(
         table = inputs.typed_with_identifiers(cells, [name for name in cells.text if name not in excluded])
         changes = model_names.parse_settings(settings)
         hidden = [name for name in excluded if name in table]
-        given: dict[str, Any] = {"kinds": model_names.pairs(kind, "--kind"), "exclude": hidden or None}
+        given: dict[str, Any] = {"kinds": pairs(kind, "--kind"), "exclude": hidden or None}
         if report is not None:
             from cohorta.auditing.trial import Trial
 
@@ -92,7 +92,7 @@ def synthesize(
             trial = Trial.plan(table, rows or len(table), given | outcome.named(cells), seed, private)
         given |= {"time": outcome.time, "event": outcome.event, "epsilon": epsilon, "random_state": seed}
         given |= {"rules": [*rule, *_follow_up_rules(outcome)]}
-        given |= {"public": _domains(table, model_names.pairs(public, "--public"))}
+        given |= {"public": _domains(table, pairs(public, "--public"))}
         model = (VAEBGM.thesis() if thesis else VAEBGM()).configured(given | changes)
         with quiet():  # The table below says the same.
             model.fit(table if trial is None else trial.real)

@@ -59,7 +59,7 @@ class StratifiedCox(AgreeingStrategy):
         design, cohort = self._checked_result(state), self.agreed(state).cohort(site)
         rows = (cohort.complete | (not self._complete_only)) & (True if without is None else ~without)
         cohort = changed(cohort[rows], schema=self.agreed(state).schema_at(site))
-        terms, fits = _terms(design, cohort), {}
+        terms, fits = design.terms_of(cohort.matrix), {}
         for label, newton in _causes(state).items():
             sets = self._sets(cohort, label)
             if without is None:
@@ -200,7 +200,7 @@ class StratifiedCox(AgreeingStrategy):
     def _own(self, site: Site, cohort: Cohort, state: State, label: str) -> Score:
         design, coef = self._design(state), np.array(_causes(state)[label].coef)
         require(len(coef) == len(design.kept), "the coefficients have the wrong shape")
-        return cox_sums.own_score(site, self._sets(cohort, label), _terms(design, cohort), coef)
+        return cox_sums.own_score(site, self._sets(cohort, label), design.terms_of(cohort.matrix), coef)
 
     def _summed(self, site: Site, state: State) -> cox_sums.Summed:
         return cox_sums.Summed.of(site, self.agreed(state), self._complete_only)
@@ -239,10 +239,6 @@ def _gaps(site: str, sums: CoxSums) -> list[str]:
         *(f"cause {label!r}" for label, score in sums.scores.items() if not score.events),
     ]
     return [f"Site {site!r} leaves out {' and '.join(gaps)}, to keep counts under five to itself."] * bool(gaps)
-
-
-def _terms(design: Design, cohort: Cohort) -> Floats:
-    return design.terms(design.filled(design.base(cohort.matrix)))
 
 
 def _check_scores(scores: Iterable[Score], size: int) -> None:
