@@ -11,7 +11,7 @@ from cohorta.auditing.tables import MIN_PATIENTS, Rows, Tables, label_positions
 from cohorta.auditing.tally import Tally
 from cohorta.auditing.verdicts import Finding
 from cohorta.errors import InputError, quoted
-from cohorta.table.outcome import Outcome, as_outcome, outcome
+from cohorta.table.outcome import Outcome, as_outcome, dates_as_times_error, follow_up_days, outcome
 from cohorta.table.restore import ColumnType
 
 
@@ -49,8 +49,7 @@ class FollowUp:
         time = rows.values[:, self.time]
         if self.start is not None:
             start = rows.values[:, self.start]
-            # An end with no time of day may fall on the day of a start that has one.
-            time = np.where(np.floor(time) < np.floor(start), np.nan, np.maximum(time - start, 0))
+            time = follow_up_days(time - start, start % 1)
         return Outcome(time, self.codes[label_positions(rows.values[:, self.event])], self.causes)
 
     def reported(self, real: Rows) -> list[int]:
@@ -78,8 +77,5 @@ def outcome_kinds(real: pd.DataFrame, time: str | None, event: str | None, start
     if start is not None:
         return {start: "date", time: "date", event: "category"}
     if real[time].dtype.kind == "M":
-        raise InputError(
-            f"Column {time!r} holds dates, but follow-up must be a length of time. Name the column of dates on which "
-            "it begins, with `start=`."
-        )
+        raise dates_as_times_error(time)
     return {time: "number", event: "category"}

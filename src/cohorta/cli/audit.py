@@ -2,51 +2,20 @@
 
 import textwrap
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
 from cohorta.cli.console import say
-from cohorta.cli.options import ANY_FILE, OUTCOME, Names, ReadingOptions, pairs
+from cohorta.cli.options import ANY_FILE, NO_OUTCOME, Names, OptionalOutcome, Pairs, ReadingOptions, pairs
 from cohorta.errors import InputError, quoted, reworded
 from cohorta.files import check_outputs
 
 if TYPE_CHECKING:
     from cohorta.auditing.audit import Audit
-    from cohorta.table.read import Cells
-
-Pairs = Annotated[tuple[str, ...], Parameter(metavar="COLUMN=VALUE")]
 
 _NOT_PASSED = 1
-
-
-@Parameter(name="*", group=OUTCOME)
-@dataclass(frozen=True, kw_only=True)
-class OptionalOutcome:
-    time: Annotated[str | None, Parameter(alias="--end")] = None
-    "The column of follow-up times, if the table has an outcome. With --start, a date."
-    start: str | None = None
-    "The column with the date on which follow-up begins."
-    event: str | None = None
-    "The column that says how follow-up ended."
-    censored: Names = ()
-    "For the report, the event column's value for no event; `none` if nobody is censored."
-    causes: Names = ()
-    "For the report, the event column's other values, in the order to number them."
-
-    def named(self, cells: "Cells") -> dict[str, Any]:
-        """The options of `co.audit`. A value that is one of the file's own labels keeps its commas."""
-        from cohorta.cli.inputs import listed
-        from cohorta.table.frames import find_column
-
-        labels = set(cells.text[find_column(cells.text, self.event)].unique()) if self.event else set()
-        coding = {key: listed(getattr(self, key), labels) or None for key in ("censored", "causes")}
-        return asdict(self) | coding
-
-
-NO_OUTCOME = OptionalOutcome()
 
 
 def audit(

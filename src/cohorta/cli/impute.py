@@ -42,14 +42,14 @@ def impute(
 
     cells = inputs.open_file(file, reading)
     y = None if outcome is None else inputs.read_outcome(cells, outcome)
-    for name in inputs.named_columns(cells, categorical):
+    labelled = inputs.named_columns(cells, categorical)
+    for name in labelled:
         cells = cells.choosing(name, type="category")
     outcome_columns = () if y is None else y.attrs["columns"].values()
     for name, text in cells.text.items():  # Code 01 is not the number 1.
         if cells.choices.of(name).type is None and name not in outcome_columns and text.str.fullmatch("0[0-9]+").any():
             cells = cells.choosing(name, type="identifier" if is_identifier(text) else "category")
-    table = cells.typed(list(cells.text))
-    table = table.astype(dict.fromkeys(inputs.named_columns(cells, categorical), "category"))
+    table = cells.typed().astype(dict.fromkeys(labelled, "category"))  # So that labels a and A stay apart.
     result = imputation.impute(table, y, copies=copies, random_state=seed)
     numbered = (
         pd.concat([pd.Series(number, copy.index, name="imputation"), copy], axis=1)

@@ -1,13 +1,16 @@
 """Groups of options that several commands share."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Group, Parameter
 
 from cohorta.errors import InputError
+
+if TYPE_CHECKING:
+    from cohorta.table.read import Cells
 
 OUTCOME = Group("Outcome", sort_key=1)
 COLUMNS = Group("Columns", sort_key=2)
@@ -15,6 +18,7 @@ REGRESSION = Group("Regression models", sort_key=3)
 READING = Group("Reading the file", sort_key=4)
 
 Names = Annotated[tuple[str, ...], Parameter(metavar="A,B")]
+Pairs = Annotated[tuple[str, ...], Parameter(metavar="COLUMN=VALUE")]
 
 
 @Parameter(name="*", group=OUTCOME)
@@ -34,6 +38,30 @@ class OutcomeOptions:
     "The column with the time at which observation began (delayed entry)."
     upper: str | None = None
     "The column with the end of the interval in which the event fell."
+
+
+@Parameter(name="*", group=OUTCOME)
+@dataclass(frozen=True, kw_only=True)
+class OptionalOutcome:
+    time: Annotated[str | None, Parameter(alias="--end")] = None
+    "The column of follow-up times, if the table has an outcome. With --start, a date."
+    start: str | None = None
+    "The column with the date on which follow-up begins."
+    event: str | None = None
+    "The column that says how follow-up ended."
+    censored: Names = ()
+    "For the report, the event column's value for no event; `none` if nobody is censored."
+    causes: Names = ()
+    "For the report, the event column's other values, in the order to number them."
+
+    def named(self, cells: "Cells") -> dict[str, Any]:
+        """The options of `co.audit`. A value that is one of the file's own labels keeps its commas."""
+        from cohorta.cli.inputs import listed
+        from cohorta.table.frames import find_column
+
+        labels = set(cells.text[find_column(cells.text, self.event)].unique()) if self.event else set()
+        coding = {key: listed(getattr(self, key), labels) or None for key in ("censored", "causes")}
+        return asdict(self) | coding
 
 
 @Parameter(name="*", group=COLUMNS)
@@ -109,6 +137,7 @@ class ReadingOptions:
     "Whether to read an SPSS, Stata or SAS file's labels, as by default, or its codes."
 
 
+NO_OUTCOME = OptionalOutcome()
 ANY_COLUMNS = ColumnOptions()
 NO_REGRESSION = RegressionOptions()
 ANY_FILE = ReadingOptions()

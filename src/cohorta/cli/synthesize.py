@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 import cohorta
-from cohorta.cli.audit import NO_OUTCOME, OptionalOutcome, Pairs, deliver
+from cohorta.cli.audit import deliver
 from cohorta.cli.console import say, say_table
-from cohorta.cli.options import ANY_FILE, Names, ReadingOptions, pairs
+from cohorta.cli.options import ANY_FILE, NO_OUTCOME, Names, OptionalOutcome, Pairs, ReadingOptions, pairs
 from cohorta.errors import InputError, counted, quiet
 from cohorta.files import check_outputs
 

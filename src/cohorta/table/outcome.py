@@ -143,6 +143,21 @@ def cause_title(columns: Mapping[str, str], label: str) -> str:
     return f"{columns.get('event', 'event')} = {label}"
 
 
+def dates_as_times_error(name: object) -> InputError:
+    return InputError(
+        f"Column {name!r} holds dates, but follow-up must be a length of time. Name the column of dates on which it "
+        "begins, with `start=`."
+    )
+
+
+def follow_up_days(elapsed: Floats, past_midnight: Floats) -> Floats:
+    """Follow-up from the days `elapsed` since a start, and the days by which that start is `past_midnight`.
+
+    An end with no time of day may fall on the day of a start that has one, and gives 0. An earlier day gives NaN.
+    """
+    return np.where(elapsed < -past_midnight, np.nan, np.maximum(elapsed, 0))
+
+
 def _read_codes(column: pd.Series, labels: list[str] | None) -> tuple[Ints, tuple[str, ...]]:
     if not pd.api.types.is_numeric_dtype(column):
         codes, _, labels = read_events(column)
@@ -165,10 +180,7 @@ def _read_codes(column: pd.Series, labels: list[str] | None) -> tuple[Ints, tupl
 
 def _read_times(column: pd.Series) -> Floats:
     if column.dtype.kind == "M" or (is_text(column) and spelled_as_date(clean_text(column.iloc[:20])).any()):
-        raise InputError(
-            f"Column {column.name!r} holds dates, but follow-up must be a length of time. Name the column of dates "
-            "on which it begins, with `start=`."
-        )
+        raise dates_as_times_error(column.name)
     if column.dtype.kind == "b":
         raise InputError(f"Column {column.name!r} holds true and false, but follow-up must be a length of time.")
     return as_numbers(column).to_numpy()
@@ -187,16 +199,10 @@ def _days(table: pd.DataFrame, columns: dict[str, str]) -> dict[str, Floats]:
         dates[role] = pd.to_datetime(column, utc=True)
     start = dates.pop("start")
     _refuse_rows(columns["start"], start.isna().to_numpy(), "is empty")
-    _refuse_rows(
-        columns["time"],
-        (dates["time"].dt.floor("D") < start.dt.floor("D")).to_numpy(),
-        f"is before {columns['start']!r}",
-    )
-    days = {
-        role: ((own - start) / pd.Timedelta(days=1)).to_numpy(float, na_value=np.nan) for role, own in dates.items()
-    }
-    # An end with no time of day may fall on the day of a start that has one.
-    return days | {"time": np.maximum(days["time"], 0)}
+    days = {role: as_numbers(own - start).to_numpy() for role, own in dates.items()}
+    time = follow_up_days(days["time"], as_numbers(start - start.dt.floor("D")).to_numpy())
+    _refuse_rows(columns["time"], np.isnan(time) & ~np.isnan(days["time"]), f"is before {columns['start']!r}")
+    return days | {"time": time}
 
 
 def _refuse_rows(name: str, wrong: Bools, what: str, remedy: str = "Correct or remove those rows.") -> None:
