@@ -1,4 +1,5 @@
 import os
+import random
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -15,3 +16,11 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True, scope="session")
 def _private_compile_cache(tmp_path_factory):
     os.environ["JAX_COMPILATION_CACHE_DIR"] = str(tmp_path_factory.mktemp("compiled"))
+
+
+@pytest.fixture(autouse=True)
+def _seeded_noise(monkeypatch):
+    """Differential privacy takes its noise from the system, whatever the seed. Each test gets the same stream."""
+    stream = random.Random(0)
+    monkeypatch.setattr("secrets.randbits", stream.getrandbits)
+    monkeypatch.setattr("secrets.token_bytes", lambda size=None: stream.randbytes(size or 32))

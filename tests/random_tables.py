@@ -20,7 +20,7 @@ from tests.models import MODELS
 GENERATORS = {
     "vaebgm": lambda: co.VAEBGM(hidden_size=8, max_epochs=3, seeds=1, random_state=0),
     "vaebgm-thesis": lambda: co.VAEBGM.thesis(max_epochs=3, random_state=0),
-    "vaebgm-private": lambda: co.VAEBGM(epsilon=30, hidden_size=8),
+    "vaebgm-private": lambda: co.VAEBGM(epsilon=30, hidden_size=8, random_state=0),
 }
 
 _DAY = pd.Timestamp("2015-01-01")

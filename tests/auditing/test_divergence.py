@@ -49,7 +49,9 @@ def test_a_patients_repeated_rows_are_not_mistaken_for_a_difference():
 def test_too_few_rows_are_said_to_be_too_few():
     rng = np.random.default_rng(0)
     with pytest.warns(co.CohortaWarning, match="too few rows to tell"):
-        result = co.divergence(rng.normal(size=(10, 2)), rng.normal(size=(500, 2)), discriminator="trees")
+        result = co.divergence(
+            rng.normal(size=(10, 2)), rng.normal(size=(500, 2)), discriminator="trees", random_state=0
+        )
     assert (result.too_few_rows, result.rows, "too few" in repr(result)) == (True, 10, True)
 
 

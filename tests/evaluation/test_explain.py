@@ -78,7 +78,8 @@ def test_effects_and_what_ifs_are_predictions_for_changed_tables():
 
 def test_strata_are_explained_too_even_within_a_blend():
     X, y = clinical("gbsg2")
-    model = co.Blend([co.CoxPH(strata="tgrade"), co.CoxPH()], folds=2).fit(X[["age", "pnodes", "tgrade"]], y)
+    model = co.Blend([co.CoxPH(strata="tgrade"), co.CoxPH()], folds=2, random_state=0)
+    model.fit(X[["age", "pnodes", "tgrade"]], y)
     result = co.explain(model, X[:30], 1000)
     assert_allclose(result.values.sum(axis=1), result.risk - result.risk.mean(), atol=1e-12)
     assert result.effect("tgrade")["risk"].idxmin() == "I"

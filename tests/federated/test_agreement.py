@@ -14,7 +14,7 @@ def sites():
 
 
 def cox(sites, **options):
-    return co.federate(sites, co.CoxPH(), **OUTCOME | options)
+    return co.federate(sites, co.CoxPH(), random_state=0, **OUTCOME | options)
 
 
 def test_a_summary_holds_no_rare_label_extreme_or_exact_count():
@@ -108,7 +108,7 @@ def test_a_site_may_lack_a_cause_and_its_numbering_stays():
 )
 def test_bad_settings(sites, model, options, message):
     with pytest.raises(co.InputError, match=message):
-        co.federate(sites, model, **OUTCOME | options)
+        co.federate(sites, model, random_state=0, **OUTCOME | options)
 
 
 def test_follow_up_may_be_two_dates(sites):

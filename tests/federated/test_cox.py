@@ -24,7 +24,7 @@ def pooled(sites, entry=None, **settings):
 )
 def test_it_is_the_pooled_stratified_fit(settings):
     sites = dealt(shuffled("gbsg2"), 400, 200, 86)
-    run, (expected, X) = co.federate(sites, co.CoxPH(**settings), **OUTCOME), pooled(sites, **settings)
+    run, (expected, X) = co.federate(sites, co.CoxPH(**settings), random_state=0, **OUTCOME), pooled(sites, **settings)
     for found in (run.table, run.models["south"].summary()):
         pd.testing.assert_frame_equal(found, expected.summary(), rtol=1e-8, atol=1e-10)
     likelihoods = ["log_likelihood", "null_log_likelihood"]
@@ -37,7 +37,7 @@ def test_it_is_the_pooled_stratified_fit(settings):
 
 def test_with_competing_causes_and_complete_rows():
     sites = dealt(shuffled("mgus2"), 700, 450, 234)
-    run = co.federate(sites, co.CoxPH(missing="complete"), **OUTCOME)
+    run = co.federate(sites, co.CoxPH(missing="complete"), random_state=0, **OUTCOME)
     with pytest.warns(co.CohortaWarning, match="Left out 46 rows"):
         expected, _ = pooled(sites, missing="complete")
     pd.testing.assert_frame_equal(run.table, expected.summary(), rtol=1e-8, atol=1e-10)
@@ -47,7 +47,7 @@ def test_with_periods_of_follow_up():
     table = co.read_table(path_of("heart")).rename(columns={"stop": "time"})
     sites = {"north": table[table["id"] % 2 == 0], "south": table[table["id"] % 2 == 1]}
     with pytest.warns(co.CohortaWarning, match="Never learned from or sent, at one site or more: 'id'"):
-        run = co.federate(sites, co.CoxPH(), entry="start", small_counts=True, **OUTCOME)
+        run = co.federate(sites, co.CoxPH(), entry="start", small_counts=True, random_state=0, **OUTCOME)
     pd.testing.assert_frame_equal(run.table, pooled(sites, "start")[0].summary(), rtol=1e-8, atol=1e-10)
 
 
@@ -56,9 +56,9 @@ def test_rows_that_a_sum_would_single_out_stay_at_their_site():
     south = sites["south"] = sites["south"].assign(flag=0).replace({"tgrade": {"I": "II"}})
     south.loc[south.index[:2], "tgrade"], south.loc[south.index[2], "flag"] = "I", 1
     with pytest.warns(co.CohortaWarning, match="'south' leaves out up to 5 rows"):
-        run = co.federate(sites, co.CoxPH(), **OUTCOME)
+        run = co.federate(sites, co.CoxPH(), random_state=0, **OUTCOME)
     pd.testing.assert_frame_equal(run.table, pooled(sites | {"south": south[3:]})[0].summary(), rtol=1e-8)
-    everything = co.federate(sites, co.CoxPH(), small_counts=True, **OUTCOME)
+    everything = co.federate(sites, co.CoxPH(), small_counts=True, random_state=0, **OUTCOME)
     pd.testing.assert_frame_equal(everything.table, pooled(sites)[0].summary(), rtol=1e-8)
 
 
@@ -66,7 +66,7 @@ def test_a_site_with_under_five_events_sends_no_score():
     sites = dealt(shuffled("gbsg2"), 400, 200, 86)
     sites["south"]["event"] = 1 * (np.arange(86) < 4)
     with pytest.warns(co.CohortaWarning, match="'south' leaves out cause '1'"):
-        run = co.federate(sites, co.CoxPH(), **OUTCOME)
+        run = co.federate(sites, co.CoxPH(), random_state=0, **OUTCOME)
     del sites["south"]
     pd.testing.assert_frame_equal(run.table, pooled(sites)[0].summary(), rtol=1e-8)
 
@@ -74,7 +74,7 @@ def test_a_site_with_under_five_events_sends_no_score():
 def test_a_column_that_is_constant_within_sites_is_dropped_by_name():
     sites = {name: own.assign(beds=100 * len(name)) for name, own in dealt(shuffled("gbsg2"), 400, 286).items()}
     with pytest.warns(co.CohortaWarning, match="Dropped from the regression: 'beds'"):
-        run = co.federate(sites, co.CoxPH(), **OUTCOME)
+        run = co.federate(sites, co.CoxPH(), random_state=0, **OUTCOME)
     expected, _ = pooled({name: own.drop(columns="beds") for name, own in sites.items()})
     pd.testing.assert_frame_equal(run.table, expected.summary(), rtol=1e-8)
 
@@ -88,7 +88,7 @@ def test_a_column_that_a_site_lacks_is_filled_from_the_other_covariates():
     )
     sites = {"north": table[:3000], "south": table[3000:].drop(columns="x")}
     with pytest.warns(co.CohortaWarning, match="'x' is absent at 'south'|filled once"):
-        run = co.federate(sites, co.CoxPH(), **OUTCOME)
+        run = co.federate(sites, co.CoxPH(), random_state=0, **OUTCOME)
     np.testing.assert_allclose(run.table["coef"], [0.5, 0], atol=0.07)
     assert run.models["south"].required_columns_ == ["z"]
     assert run.models["south"].flag_unusual(sites["south"])["unusual"].mean() < 0.03
@@ -127,7 +127,7 @@ def test_a_column_of_many_rare_labels_is_left_out_rather_than_the_rows():
     table["ward"] = np.where(table.index < 200, table.index % 12, table.index % 40).astype(str)
     sites = dealt(table.assign(ward="w" + table["ward"]), 100, 100, 100)
     with quiet():
-        run = co.federate(sites, co.CoxPH(), **OUTCOME)
+        run = co.federate(sites, co.CoxPH(), random_state=0, **OUTCOME)
     assert "Nothing is shared about 'brca'" in " ".join(run.notes)
     assert "'south' leaves out" in " ".join(run.notes)
     assert run.models["south"].statistics_["events"].item() == pytest.approx(table["event"].sum(), abs=12)
@@ -136,7 +136,7 @@ def test_a_column_of_many_rare_labels_is_left_out_rather_than_the_rows():
 def test_genotypes_stay_apart():
     table = shuffled("gbsg2").assign(gene=np.resize(["AA", "Aa", "aa", "failed"], 686))
     sites = dealt(table, 400, 286)
-    found = co.federate(sites, co.CoxPH(), **OUTCOME).table
+    found = co.federate(sites, co.CoxPH(), random_state=0, **OUTCOME).table
     assert found.index.str.startswith("gene").sum() == 3
     pd.testing.assert_frame_equal(found, pooled(sites)[0].summary(), rtol=1e-8)
 
@@ -153,8 +153,8 @@ def test_a_table_that_is_too_wide_is_refused_before_anything_is_summed(monkeypat
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.normal(size=(120, 501))).add_prefix("gene")
     sites = dealt(table.assign(time=rng.exponential(size=120), event=rng.integers(2, size=120)), 60, 60)
-    run = co.federate(sites, co.CoxPH(), exclude=table.columns[2:], **OUTCOME)
+    run = co.federate(sites, co.CoxPH(), exclude=table.columns[2:], random_state=0, **OUTCOME)
     assert len(run.table) == 2
     monkeypatch.delattr(Participant, "answer")
     with pytest.raises(co.InputError, match="At site 'north': The columns make 501 terms or more"):
-        co.federate(sites, co.CoxPH(), **OUTCOME)
+        co.federate(sites, co.CoxPH(), random_state=0, **OUTCOME)

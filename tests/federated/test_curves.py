@@ -31,7 +31,9 @@ def test_a_merged_run_is_shared_out_as_the_other_sites_events_are():
 
 def test_with_nothing_to_merge_it_is_the_pooled_life_table():
     table, times = shuffled("gbsg2"), list(range(200, 2001, 200))
-    run = co.federate(dealt(table, 400, 286), "curves", times=times, small_counts=True, by="horTh", **OUTCOME)
+    run = co.federate(
+        dealt(table, 400, 286), "curves", times=times, small_counts=True, by="horTh", random_state=0, **OUTCOME
+    )
     for group, own in table.groupby("horTh"):
         found = run.table[run.table["group"] == group].drop(columns="group").reset_index(drop=True)
         pd.testing.assert_frame_equal(found, co.life_table(own[["time", "event"]], times), check_dtype=False)
@@ -39,7 +41,7 @@ def test_with_nothing_to_merge_it_is_the_pooled_life_table():
 
 def test_many_small_sites_still_give_each_cause_its_incidence():
     table = shuffled("mgus2")[["time", "event"]]
-    run = co.federate({str(i): table[i::6] for i in range(6)}, "curves", **OUTCOME)
+    run = co.federate({str(i): table[i::6] for i in range(6)}, "curves", random_state=0, **OUTCOME)
     found = run.table[run.table["end"] <= 200]
     for cause in (1, 2):
         exact = co.aalen_johansen(table, cause=cause).asof(found["end"].to_numpy() - 0.5)
@@ -52,7 +54,7 @@ def test_events_that_small_sites_keep_to_themselves_are_not_taken_for_none():
     time = rng.exponential(10, 1600)
     table = pd.DataFrame({"time": np.minimum(time, 1), "event": 1 * (time < 1)})
     with pytest.warns(co.CohortaWarning, match="one to four events are estimated"):
-        run = co.federate({str(i): table[i::40] for i in range(40)}, "curves", times=[0.99], **OUTCOME)
+        run = co.federate({str(i): table[i::40] for i in range(40)}, "curves", times=[0.99], random_state=0, **OUTCOME)
     assert run.table.set_index("end")["survival"][0.99] == pytest.approx((time >= 0.99).mean(), abs=0.01)
 
 
@@ -64,7 +66,7 @@ def test_the_expected_count_follows_the_other_sites_rate():
 
 def test_one_asked_time_does_not_make_the_estimate_crude():
     table = shuffled("mgus2")
-    found = co.federate(dealt(table, 700, 684), "curves", times=[240], **OUTCOME).table
+    found = co.federate(dealt(table, 700, 684), "curves", times=[240], random_state=0, **OUTCOME).table
     exact = co.kaplan_meier(table[["time", "event"]]).at(239.5)["survival"].item()
     assert found.set_index("end")["survival"][240] == pytest.approx(exact, abs=0.008)
 
@@ -72,4 +74,4 @@ def test_one_asked_time_does_not_make_the_estimate_crude():
 def test_a_patient_with_several_rows_is_refused():
     table = shuffled("gbsg2").assign(patient_id=np.arange(686) // 2)
     with pytest.raises(co.InputError, match=r"one row for each patient. Column 'patient_id'"):
-        co.federate(dealt(table, 400, 286), "curves", **OUTCOME)
+        co.federate(dealt(table, 400, 286), "curves", random_state=0, **OUTCOME)

@@ -69,7 +69,7 @@ def test_a_cohort_under_twenty_sends_nothing_and_still_receives(sites):
     y = test[["time", "event"]]
     assert co.metrics.concordance(y, run.models["tiny"].predict(test)) > co.metrics.concordance(y, truth[0]) - 0.025
     with quiet(), pytest.raises(co.FitError, match="needs 2 of its sites, and 1 answered"):
-        co.federate(tiny, co.SAVAE(**QUICK), min_sites=2, **OUTCOME)
+        co.federate(tiny, co.SAVAE(**QUICK), min_sites=2, random_state=0, **OUTCOME)
 
 
 def _at_round_two(sites, strategy, **options):
@@ -148,7 +148,9 @@ def test_under_epsilon_a_site_sends_only_what_its_private_rows_give():
     table = simulated(6000, 0)[0][["x0", "time", "event"]].round(2)
     sites = {"north": table[:3000], "south": table[3000:]}
     with pytest.warns(co.CohortaWarning, match="figures of 'south' are of private synthetic rows"):
-        run = co.federate(sites, "curves", times=[0.2, 0.5], site_settings={"south": {"epsilon": 5}}, **OUTCOME)
+        run = co.federate(
+            sites, "curves", times=[0.2, 0.5], site_settings={"south": {"epsilon": 5}}, random_state=0, **OUTCOME
+        )
     exact = co.life_table(table[["time", "event"]], run.table["end"])
     np.testing.assert_allclose(run.table["survival"], exact["survival"], atol=0.05)
     assert not np.allclose(run.table["events"], exact["events"])

@@ -96,7 +96,9 @@ def test_a_study_outlives_a_killed_site_and_a_killed_coordinator(tables, address
     assert not (study / "stranger" / "sent").exists()
 
     with quiet():
-        expected = co.federate({name: tables[name] for name in ("north", "south")}, co.CoxPH(), **OUTCOME).table
+        expected = co.federate(
+            {name: tables[name] for name in ("north", "south")}, co.CoxPH(), random_state=0, **OUTCOME
+        ).table
     found = co.load(study / "south" / "model.cohorta").summary()
     np.testing.assert_allclose(found[["coef", "se"]], expected[["coef", "se"]], rtol=1e-8)
     record = [json.loads(line) for line in (study / "south" / "sent.jsonl").read_text().splitlines()]

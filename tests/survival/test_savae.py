@@ -99,7 +99,7 @@ def test_another_seed_gives_another_model_and_threads_do_not():
 
 @pytest.mark.parametrize(("table", "hidden", "decoders"), [("gbsg2", 50, 1), ("melanoma", 64, 3)])
 def test_the_thesis_preset_has_the_published_shape(table, hidden, decoders):
-    (network,) = co.SAVAE.thesis(max_epochs=2).fit(*clinical(table)).networks_
+    (network,) = co.SAVAE.thesis(max_epochs=2, random_state=0).fit(*clinical(table)).networks_
     assert network.encoder.network.layers[-1].weight.shape == (hidden, 10)
     assert len(network.time_decoder.networks) == decoders
     assert network.time_decoder.components == network.kl_weight.value == network.reconstruction_weight.value == 1
@@ -112,7 +112,7 @@ def test_bad_settings_are_named(setting):
 
 
 def test_the_progress_bar_can_be_asked_for(capsys):
-    co.SAVAE(members=1, verbose=True).fit(*clinical("gbsg2"))
+    co.SAVAE(members=1, verbose=True, random_state=0).fit(*clinical("gbsg2"))
     assert "100%" in capsys.readouterr().err
 
 

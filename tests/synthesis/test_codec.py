@@ -47,13 +47,13 @@ def test_the_shape_of_a_column_survives(values):
 
 
 def test_one_patients_many_rows_count_once():
-    values = np.append(RNG.normal(size=200), np.full(30, 99.0))
+    values = np.append(np.random.default_rng(0).normal(size=200), np.full(30, 99.0))
     assert round_trip(values, np.minimum(np.arange(230), 200))[1].max() < 3
     assert round_trip(values)[1].max() == 99
 
 
 def test_no_cell_is_the_exact_value_of_a_few_patients():
-    for values in (RNG.normal(size=200), np.array([0.0] * 50 + [0.37] * 2 + [1.0] * 50)):
+    for values in (np.random.default_rng(0).normal(size=200), np.array([0.0] * 50 + [0.37] * 2 + [1.0] * 50)):
         codec, (distinct, rows) = round_trip(values)[0], np.unique(values, return_counts=True)
         assert not np.isin(distinct[rows < 5], [codec.low, codec.high]).any()
 

@@ -108,9 +108,9 @@ def test_an_outlier_a_rare_label_and_names_are_in_no_sample_and_no_file(name, tm
 
 
 def test_the_run_says_what_it_did_and_can_be_overruled():
-    table = ward()[["name", "diagnosis", "zip", "age"]][:300]
+    table, kinds = ward()[["name", "diagnosis", "zip", "age"]][:300], {"zip": "category", "AGE": "free-text"}
     with pytest.warns(co.CohortaWarning, match=r"'name' \(identifier\): replaced.*'diagnosis'.*1 label held by fewer"):
-        model = co.VAEBGM(scarce=None, kinds={"zip": "category", "AGE": "free-text"}, max_epochs=1).fit(table)
+        model = co.VAEBGM(scarce=None, kinds=kinds, max_epochs=1, random_state=0).fit(table)
     assert model.columns_["kind"].tolist() == ["identifier", "category", "category", "free text"]
 
 

@@ -13,7 +13,7 @@ RNG = np.random.default_rng(0)
 
 @pytest.mark.parametrize("name", ["patient_id", "SUBJ", "studyid", "study_id", "hospital_number", "anything"])
 def test_a_repeating_patient_is_found_under_any_name(name):
-    rows = RNG.permutation(np.repeat(np.arange(150), 7))
+    rows = np.random.default_rng(0).permutation(np.repeat(np.arange(150), 7))
     table = X.iloc[rows].assign(**{name: rows * 3 + 1000})
     cohort = Cohort.read(table, Y.iloc[rows])
     assert (cohort.grouped_by, cohort.patient_count) == (name, 150)

@@ -96,7 +96,7 @@ def test_what_training_never_saw_is_reported():
 
 
 def test_inputs_are_centred_and_have_their_heads():
-    skewed = np.where(np.arange(N) % 10, RNG.lognormal(size=N), np.nan)
+    skewed = np.where(np.arange(N) % 10, np.random.default_rng(0).lognormal(size=N), np.nan)
     schema, table = infer(lab=skewed, flag=np.arange(N) % 2, stage=["a", "b", "c", "c"] * 50)
     matrix = schema.read(table)
     encoding = Encoding.learn(schema, matrix, "rank", missing_flags=True)
@@ -111,9 +111,10 @@ def test_inputs_are_centred_and_have_their_heads():
 
 
 def test_a_patients_rows_share_a_fold_and_causes_are_spread():
-    X = pd.DataFrame({"id": np.arange(N) // 2, "x": RNG.normal(size=N)})
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"id": np.arange(N) // 2, "x": rng.normal(size=N)})
     cohort = Cohort.read(X, frame(np.arange(N) + 1, (np.arange(N) % 20 == 1) * 1))
-    fold = deal_folds(cohort.outcome.event, cohort.patients, 5, RNG)
+    fold = deal_folds(cohort.outcome.event, cohort.patients, 5, rng)
     assert (fold[::2] == fold[1::2]).all()
     assert np.bincount(fold, cohort.outcome.event).tolist() == [2] * 5
 

@@ -1,5 +1,6 @@
 """Making a table and auditing it in one go: some patients are kept from the generator."""
 
+import secrets
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -43,7 +44,7 @@ class Trial:
             raise InputError(f"A report keeps a fifth of the patients aside, so it needs {_PARTS * MIN_PATIENTS}.")
         aside = deal_folds(event, patients, _PARTS, np.random.default_rng(seed)) == 0
         if private:  # Epsilon holds only if one patient's presence changes nobody else's lot.
-            aside = (np.random.default_rng().random(patients.max() + 1) < 1 / _PARTS)[patients]
+            aside = (np.random.default_rng(secrets.randbits(128)).random(patients.max() + 1) < 1 / _PARTS)[patients]
         return cls(table[~aside], table[aside], options | {"random_state": seed})
 
     def keeping(self, batches: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
