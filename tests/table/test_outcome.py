@@ -95,3 +95,36 @@ def test_scikit_survival_arrays_and_durations_are_outcomes():
 
 def test_a_part_of_an_outcome_keeps_every_cause():
     assert as_outcome(read([0, 1, 2]).iloc[:2]).causes == ("1", "2")
+
+
+def dated(start, start_zone, end, end_zone):
+    dates = {"a": pd.Timestamp(start, tz=start_zone), "b": pd.Timestamp(end, tz=end_zone)}
+    return pd.DataFrame(dates | {"died": ["yes", "no"]})
+
+
+def days(table):
+    return co.outcome(table, start="a", end="b", event="died")["time"][0]
+
+
+@pytest.mark.parametrize(
+    ("dates", "expected"),
+    [
+        (("2020-01-01", "Europe/Madrid", "2020-03-31", "Europe/Madrid"), 90),  # Summer time takes an hour from these.
+        (("2020-01-01", "Australia/Sydney", "2020-01-11", None), 10),
+        (("2020-01-01 14:00", "Europe/Madrid", "2020-01-01", "Europe/Madrid"), 0),
+        (("2020-01-01 12:00", "Europe/Madrid", "2020-01-01 17:00", "UTC"), 0.25),
+        (("2020-03-28 23:00", "Europe/Madrid", "2020-03-29 06:00", "Europe/Madrid"), 0.25),
+    ],
+)
+def test_zoned_dates_are_whole_days_apart_and_moments_as_far_as_they_truly_are(dates, expected, tmp_path):
+    table = dated(*dates)
+    table.to_csv(path := tmp_path / "table.csv", index=False)
+    tables = table, table.convert_dtypes(dtype_backend="pyarrow"), co.read_table(path), pd.read_csv(path)
+    assert list(map(days, tables)) == [expected] * 4
+
+
+def test_a_zoned_moment_meets_a_plain_date_on_its_own_clock():
+    assert days(dated("2020-01-01 22:00", "America/New_York", "2020-01-01", None)) == 0
+    assert days(dated("2020-01-01 18:00", "America/New_York", "2020-01-03", None)) == 1.25
+    with pytest.raises(co.InputError, match="'b' is before 'a'"):
+        days(dated("2020-01-02 08:00", "Australia/Sydney", "2020-01-01", None))

@@ -196,13 +196,28 @@ def _days(table: pd.DataFrame, columns: dict[str, str]) -> dict[str, Floats]:
                 or f"With `start=`, column {name!r} must hold dates. If it has a spreadsheet's serial numbers, or "
                 f"dates like 20200131, read the file with `types={ {name: 'date'} }`."
             )
-        dates[role] = pd.to_datetime(column, utc=True)
+        dates[role] = pd.to_datetime(column)
     start = dates.pop("start")
     _refuse_rows(columns["start"], start.isna().to_numpy(), "is empty")
-    days = {role: as_numbers(own - start).to_numpy() for role, own in dates.items()}
-    time = follow_up_days(days["time"], as_numbers(start - start.dt.floor("D")).to_numpy())
-    _refuse_rows(columns["time"], np.isnan(time) & ~np.isnan(days["time"]), f"is before {columns['start']!r}")
-    return days | {"time": time}
+    spans = {role: _span(start, own) for role, own in dates.items()}
+    time = follow_up_days(*spans["time"])
+    _refuse_rows(columns["time"], np.isnan(time) & dates["time"].notna().to_numpy(), f"is before {columns['start']!r}")
+    return {role: elapsed for role, (elapsed, _) in spans.items()} | {"time": time}
+
+
+def _span(start: pd.Series, end: pd.Series) -> tuple[Floats, Floats]:
+    """The days from `start` to `end`, and those by which `start` is past midnight.
+
+    Time zones count only between two columns of moments. Against a date, it is the clock on the wall that counts.
+    """
+    moments = all(own.dt.tz is not None and (_past_midnight(own) > 0).any() for own in (start, end))
+    start, end = ((own.dt.tz_convert("UTC") if moments else own).dt.tz_localize(None) for own in (start, end))
+    return as_numbers(end - start).to_numpy(), _past_midnight(start)
+
+
+def _past_midnight(dates: pd.Series) -> Floats:
+    wall = dates.dt.tz_localize(None)
+    return as_numbers(wall - wall.dt.floor("D")).to_numpy()
 
 
 def _refuse_rows(name: str, wrong: Bools, what: str, remedy: str = "Correct or remove those rows.") -> None:

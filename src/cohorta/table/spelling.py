@@ -24,7 +24,9 @@ _NUMBER = {
 }
 # Leading zeros, or more digits than a float holds, mark a code that must stay as it was written.
 _CODE = r"0\d{2,}|-?\d{16,}"
-_CLOCK = r"(?:[T ]+\d{1,2}:\d{2}(?::\d{2}(?:\.\d+)?)?(?: ?[AaPp][Mm]| ?Z| ?[+-]\d{2}:?\d{2})?)?"
+_OFFSET = r" ?(?:Z|[+-]\d{2}:?\d{2})"
+_CLOCK = rf"(?:[T ]+\d{{1,2}}:\d{{2}}(?::\d{{2}}(?:\.\d+)?)?(?: ?[AaPp][Mm]|{_OFFSET})?)?"
+_MIDNIGHT = rf"[T ]+0?0:00(?::00(?:\.0+)?)?(?:{_OFFSET})?$"
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*\.?"
 _DAY = r"\d{1,2}(?:st|nd|rd|th)?"
 _CLEAR_DATE = (
@@ -204,5 +206,8 @@ def parse_dates(text: pd.Series, dayfirst: bool) -> pd.Series:
     text = text.astype(object).str.replace(two_digit_year, full_year, regex=True)
     year_first = r"\3-\2-\1" if dayfirst else r"\3-\1-\2"
     text = text.str.replace(r"^(\d{1,2})[-/.](\d{1,2})[-/.](\d{4})", year_first, regex=True)
+    days = text.str.replace(_MIDNIGHT, "", regex=True)
+    if not days.str.contains(":", regex=False).any():  # Dates alone, which an offset must not move to the day before.
+        text = days
     dates = pd.to_datetime(text, format="mixed", errors="coerce", utc=True)
     return dates.dt.tz_localize(None).dt.as_unit("us")
