@@ -6,21 +6,20 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from cohorta import __version__
 from cohorta.errors import quoted
+from cohorta.evaluation.page_parts import MADE_WITH, add_cautions, cause_sections, weighted_cases
 from cohorta.evaluation.plan import Plan
 from cohorta.evaluation.tables import NO_COVARIATES
 from cohorta.files import PathLike
 from cohorta.metrics.clinical import calibration_groups, net_benefit, risk_groups
 from cohorta.report.numbers import interval, p_value
 from cohorta.report.page import Page
-from cohorta.report.validation_plots import draw_calibration, draw_decision_curves, draw_risk_groups
+from cohorta.report.validation_plots import THIRDS, draw_calibration, draw_decision_curves, draw_risk_groups
 from cohorta.table.outcome import cause_title
 
 if TYPE_CHECKING:
     from cohorta.evaluation.comparison import Comparison
 
-_THIRDS = ("Lowest third", "Middle third", "Highest third")
 _MODELS = {
     "CoxPH": "Cox regression, the standard method: each covariate multiplies the hazard by a fixed amount.",
     "CoxNet": "Cox regression with its coefficients shrunk, and weak ones removed.",
@@ -51,8 +50,7 @@ def write_page(result: "Comparison", path: PathLike) -> None:
     headline, *lines = result.verdict.split("\n")
     page.box(headline, lines)
     failures = [f"{name} could not be scored. {why}" for name, why in result.failures.items()]
-    if result.cautions or failures:
-        page.box("Read these before trusting the figures", result.cautions + failures, "caution")
+    add_cautions(page, result.cautions + failures)
 
     page.heading("How accurate is each model?")
     page.bullets(
@@ -74,12 +72,9 @@ def write_page(result: "Comparison", path: PathLike) -> None:
 
 
 def _causes(page: Page, plan: Plan) -> Iterator[tuple[int, str]]:
-    """Each cause with events, under a heading of its own if there are several."""
+    """Those with events."""
     y = plan.cohort.outcome
-    for index in np.flatnonzero(y.event_counts):
-        if len(y.causes) > 1:
-            page.heading(f"{cause_title(y.columns, y.causes[index])} ({y.event_counts[index]:,} events)", 3)
-        yield int(index) + 1, y.causes[index]
+    return cause_sections(page, y, (np.flatnonzero(y.event_counts) + 1).tolist())
 
 
 def _best(result: "Comparison", cause: str) -> str:
@@ -139,15 +134,14 @@ def _risk_groups(page: Page, result: "Comparison") -> None:
         "The further apart they are, the better. Shown are the reference model and the best of the others."
     )
     y, times = result.plan.scoring.outcome, result.plan.scoring.times
-    weights = np.column_stack(list(result.plan.censoring.weights(y, times)))
     for number, cause in _causes(page, result.plan):
-        cases = weights * ((y.event == number)[:, None] & (y.time[:, None] <= times))
+        cases, weights = weighted_cases(y, result.plan.censoring, number, times)
         others = result.scores.xs(cause)["ibs"].drop([NO_COVARIATES, result.reference]).nsmallest(1)
         panels = {}
         for name in filter(result.risks.__contains__, (result.reference, *others.index)):
-            third = np.take(_THIRDS, risk_groups(result.risks[name][:, number - 1], 3))
+            third = np.take(THIRDS, risk_groups(result.risks[name][:, number - 1], 3))
             shares = pd.DataFrame(cases).groupby(third).sum() / pd.DataFrame(weights).groupby(third).sum()
-            panels[name] = shares.T.set_axis(times).filter(_THIRDS).cummax()
+            panels[name] = shares.T.set_axis(times).filter(THIRDS).cummax()
         page.figure(draw_risk_groups(panels, y.columns.get("time", "time")), "Observed incidence by third of risk")
 
 
@@ -203,6 +197,6 @@ def _method(page: Page, result: "Comparison") -> None:
         *["Time counts from each row's entry."] * (y.entry is not None),
         *["Each interval-censored event is scored at its midpoint."] * (y.upper is not None),
         "This is validation within one table. Check a model on other patients before using it in care.",
-        f"Made with cohorta {__version__}.",
+        MADE_WITH,
     ]
     page.bullets(notes)

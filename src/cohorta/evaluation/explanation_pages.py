@@ -10,17 +10,14 @@ from cohorta import __version__
 from cohorta.arrays import Floats
 from cohorta.errors import quiet
 from cohorta.evaluation.explanation import ASSOCIATION, Explanation
+from cohorta.evaluation.page_parts import MADE_WITH
 from cohorta.files import PathLike
 from cohorta.report.explanation_plots import draw_drivers, draw_patient
+from cohorta.report.numbers import percent
 from cohorta.report.page import Page
 from cohorta.survival.base import SurvivalModel
 from cohorta.survival.intervals import summaries_of
 from cohorta.table.times import as_times
-
-
-def percent(risk: float) -> str:
-    """Never 0% or 100%, which no model can know."""
-    return "<0.1%" if risk < 0.001 else ">99%" if risk > 0.99 else f"{risk:.1%}" if risk < 0.095 else f"{risk:.0%}"
 
 
 def write_model_page(result: Explanation, path: PathLike) -> None:
@@ -44,7 +41,7 @@ def write_model_page(result: Explanation, path: PathLike) -> None:
         "mean predicted risk, and the shading holds the middle 80% of patients. It is not a margin of error."
     )
     page.figure(result.plot_effects(list(result.importance.index[:9])), "Risk against each of the main columns")
-    page.text(f"Made with cohorta {__version__}.")
+    page.text(MADE_WITH)
     page.save(path)
 
 
@@ -67,19 +64,11 @@ def write_patient_page(result: Explanation, row: int, path: PathLike, times: Any
         page.box("This patient is unlike those that the model learned from", [reason], "caution")
     event, time_label = (model.outcome_columns_.get(role, role) for role in ("event", "time"))
     titles = [f"Risk of {event} = {cause}" for cause in model.causes_] if len(model.causes_) > 1 else ["Risk"]
-    captions = (title.replace(event, event[:24], 1) for title in titles)
-    panels = [
-        (textwrap.fill(text, 30, max_lines=3), own) for text, own in zip(captions, curves.swapaxes(0, 1), strict=True)
-    ]
+    captions = (textwrap.fill(title.replace(event, event[:24], 1), 30, max_lines=3) for title in titles)
+    panels = list(zip(captions, curves.swapaxes(0, 1), strict=True))
     figure = draw_patient(grid, panels, level, time_label, f"{whose.capitalize()} cohort")
     page.figure(figure, "The patient's risk over time, against the cohort's")
-    rows = [
-        [title, *("{} ({} to {}); cohort {}".format(*map(percent, figures)) for figures in own.T)]
-        for title, own in zip(titles, at.swapaxes(0, 1), strict=True)
-    ]
-    header = [f"By {time_label}", *(f"{time:.6g}" for time in times)]
-    turned = list(zip(header, *rows, strict=True))
-    page.table(*((header, rows) if len(titles) > 3 >= len(times) else (turned[0], turned[1:])))
+    _risk_table(page, titles, times, at, time_label)
 
     page.heading(
         f"What moves the risk from {percent(result.baseline)}, the average for {result.compared_with}, to {risk}", 3
@@ -91,6 +80,17 @@ def write_patient_page(result: Explanation, row: int, path: PathLike, times: Any
         f"{type(model).__name__}, {source}; cohorta {__version__}."
     )
     page.save(path)
+
+
+def _risk_table(page: Page, titles: list[str], times: Floats, risks: Floats, time_label: str) -> None:
+    """A row for each time or, with many causes and few times, for each cause."""
+    rows = [
+        [title, *("{} ({} to {}); cohort {}".format(*map(percent, figures)) for figures in own.T)]
+        for title, own in zip(titles, risks.swapaxes(0, 1), strict=True)
+    ]
+    header = [f"By {time_label}", *(f"{time:.6g}" for time in times)]
+    turned = list(zip(header, *rows, strict=True))
+    page.table(*((header, rows) if len(titles) > 3 >= len(times) else (turned[0], turned[1:])))
 
 
 def _risks(model: SurvivalModel, patient: pd.DataFrame, times: Floats, level: float) -> Floats:

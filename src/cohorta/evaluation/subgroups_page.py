@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cohorta import __version__
+from cohorta.evaluation.page_parts import MADE_WITH
 from cohorta.evaluation.subgroups import Subgroups
 from cohorta.files import PathLike
 from cohorta.report.numbers import p_clause
@@ -69,5 +69,5 @@ def write_page(result: Subgroups, path: PathLike) -> None:
         page.heading(f"Subgroup {label} ({(result.labels == label).sum():,} rows)", 3)
         rows = [[name, own.inside, own.outside, f"{own.difference:+.2f}"] for (_, name), own in traits[:6].iterrows()]
         page.table(["Trait", f"In {label}", "In the others", "Difference"], rows)
-    page.text(f"Made with cohorta {__version__}.")
+    page.text(MADE_WITH)
     page.save(path)

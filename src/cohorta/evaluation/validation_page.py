@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from cohorta import __version__
+from cohorta.evaluation.page_parts import MADE_WITH, add_cautions, cause_sections, weighted_cases
 from cohorta.evaluation.validation import EVERYONE, Validation
 from cohorta.files import PathLike
 from cohorta.metrics.clinical import calibration_groups
@@ -66,8 +66,7 @@ def _faults(row: pd.Series) -> list[str]:
 def write_page(result: Validation, path: PathLike) -> None:
     y, page = result.outcome, Page("Does the model hold for these patients?")
     page.box(f"{result.name} on {len(y):,} rows, with {np.count_nonzero(y.event):,} events", findings(result))
-    if result.cautions:
-        page.box("Read these before trusting the figures", result.cautions, "caution")
+    add_cautions(page, result.cautions)
     page.heading("At chosen times")
     page.bullets(
         [
@@ -95,21 +94,13 @@ def write_page(result: Validation, path: PathLike) -> None:
         page.bullets(findings(result.updated))
         _at_times(page, result.updated)
         _whole(page, result.updated)
-    page.text(f"Made with cohorta {__version__}.")
+    page.text(MADE_WITH)
     page.save(path)
-
-
-def _causes(page: Page, result: Validation) -> Iterator[tuple[int, str]]:
-    y = result.outcome
-    for cause, label in enumerate(y.causes, start=1):
-        if len(y.causes) > 1:
-            page.heading(f"{cause_title(y.columns, label)} ({y.event_counts[cause - 1]:,} events)", 3)
-        yield cause, label
 
 
 def _at_times(page: Page, result: Validation) -> None:
     y = result.outcome
-    for cause, label in _causes(page, result):
+    for cause, label in cause_sections(page, y):
         scores = result.scores.xs(EVERYONE).xs(label)
         page.table(*score_rows(scores, ("observed_over_expected", "slope")))
         page.table(*score_rows(scores, ("c", "auc", "brier")))
@@ -124,10 +115,9 @@ def _at_times(page: Page, result: Validation) -> None:
 
 def _whole(page: Page, result: Validation) -> None:
     y, grid, predicted = result.outcome, result.grid, result.predictions
-    weights = np.column_stack(list(result.censoring.weights(y, grid)))
-    for cause, _ in _causes(page, result):
-        cases = (y.event == cause)[:, None] & (y.time[:, None] <= grid)
-        observed = np.sum(weights * cases, axis=0) / np.maximum(weights.sum(axis=0), 1e-300)
+    for cause, _ in cause_sections(page, y):
+        cases, weights = weighted_cases(y, result.censoring, cause, grid)
+        observed = cases.sum(axis=0) / np.maximum(weights.sum(axis=0), 1e-300)
         curves = pd.DataFrame({"Observed": observed, "Predicted": predicted.curve[:, cause - 1].mean(axis=0)}, grid)
         test = distribution_calibration(predicted.hazard[:, cause - 1], y.event == cause)
         label = "Time after entry" if result.from_entry else y.columns.get("time", "time")
@@ -136,7 +126,7 @@ def _whole(page: Page, result: Validation) -> None:
 
 
 def _subgroups(page: Page, result: Validation) -> None:
-    for _, label in _causes(page, result):
+    for _, label in cause_sections(page, result.outcome):
         scores, whole = (table.xs(label, level="cause") for table in (result.scores, result.distribution))
         page.table(*score_rows(scores.drop(EVERYONE, level="group"), ("observed_over_expected", "slope", "c")))
         rows = [

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from cohorta.arrays import Floats
-from cohorta.report.figures import COLOURS, grid_shape, new_figure
+from cohorta.report.figures import COLOURS, grid_shape, label_rows, new_figure, risk_axis_top
 
 _MOST_BARS = 20
 _MOST_LEVELS = 12
@@ -35,7 +35,7 @@ def draw_effects(effects: Sequence[pd.DataFrame], subject: str) -> Figure:
     """A panel for each frame of `risk`, `p10` and `p90` by a column's values."""
     rows, columns = grid_shape(len(effects))
     with new_figure(0.6 + 2.9 * columns, 0.4 + 2.5 * rows) as figure:
-        top = min(1.0, 1.08 * max([1e-3, *(float(effect["p90"].max()) for effect in effects)]))
+        top = risk_axis_top(effect["p90"].max() for effect in effects)
         for index, effect in enumerate(effects, start=1):
             axes = figure.add_subplot(rows, columns, index, ylim=(0, top), xlabel=str(effect.index.name)[:40])
             if effect.index.dtype.kind in "fM" and len(effect) > 2:
@@ -55,7 +55,7 @@ def draw_patient(
     """A panel for each titled set of the patient's risk, its lower and upper edge, and the cohort's risk."""
     rows, columns = grid_shape(len(panels))
     with new_figure(8.5, 0.4 + (2.5 if rows == 1 else 1.7) * rows) as figure:
-        top = min(1.0, 1.08 * max([1e-3, *(float(np.max(curves)) for _, curves in panels)]))
+        top = risk_axis_top(float(np.max(curves)) for _, curves in panels)
         for index, (title, (risk, lower, upper, cohort)) in enumerate(panels, start=1):
             axes = figure.add_subplot(rows, columns, index, xlim=(times[0], times[-1]), ylim=(0, top))
             axes.plot(times, risk, linewidth=2, label="This patient")
@@ -82,10 +82,8 @@ def draw_drivers(shifts: pd.Series) -> Figure:
 def _bars(axes: Axes, labels: Sequence[object], values: Floats, **style: Any) -> Any:
     bars = axes.barh(np.arange(len(values)), values, height=0.68, **style)
     axes.axvline(0, color="0.4", linewidth=0.8)
-    axes.set_yticks(np.arange(len(values)), [str(label)[:45] for label in labels])
+    label_rows(axes, labels)
     axes.set_ylim(len(values) - 0.5, -0.5)
-    axes.tick_params(axis="y", length=0)
-    axes.spines["left"].set_visible(False)
     return bars
 
 

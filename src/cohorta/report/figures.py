@@ -1,11 +1,12 @@
 """The look that every figure shares, and saving one."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import matplotlib as mpl
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
@@ -41,6 +42,18 @@ def grid_shape(panels: int, across: int = 3) -> tuple[int, int]:
     """The rows and columns for that many panels."""
     columns = min(panels, across)
     return -(-panels // columns), columns
+
+
+def risk_axis_top(risks: Iterable[float]) -> float:
+    """A little above the highest risk, but never above 1."""
+    return min(1.0, 1.08 * max([1e-3, *risks]))
+
+
+def label_rows(axes: Axes, labels: Collection[object]) -> None:
+    """Name the rows at heights 0, 1, 2 and so on, in place of a vertical axis."""
+    axes.set_yticks(range(len(labels)), [str(label)[:45] for label in labels])
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)
 
 
 def check_format(path: PathLike) -> str:

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from cohorta.report.figures import COLOURS, new_figure
+from cohorta.report.figures import COLOURS, label_rows, new_figure
 from cohorta.report.numbers import p_value, ratio_interval
 
 _MOST_TERMS = 60
@@ -56,6 +56,4 @@ def _draw_intervals(axes: Axes, table: pd.DataFrame) -> None:
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 150 else (1,)))
     axes.xaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_minor_formatter(NullFormatter())
-    axes.set_yticks(rows, [str(term)[:45] for term in table.index])
-    axes.tick_params(axis="y", length=0)
-    axes.spines["left"].set_visible(False)
+    label_rows(axes, table.index)

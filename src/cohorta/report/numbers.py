@@ -12,6 +12,11 @@ def p_clause(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p_value(p)}"
 
 
+def percent(risk: float) -> str:
+    """Never 0% or 100%, which no model can know."""
+    return "<0.1%" if risk < 0.001 else ">99%" if risk > 0.99 else f"{risk:.1%}" if risk < 0.095 else f"{risk:.0%}"
+
+
 def interval(value: float, lower: float, upper: float, *, form: str = ".3f") -> str:
     """'0.712 (0.680 to 0.744)'; the value alone if there is no interval, and a dash if there is no value."""
     if math.isnan(value):

@@ -7,10 +7,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from cohorta.arrays import Floats
-from cohorta.report.figures import COLOURS, grid_shape, new_figure
+from cohorta.report.figures import COLOURS, grid_shape, new_figure, risk_axis_top
 from cohorta.report.numbers import p_clause
 
-_THIRDS = {"Highest third": COLOURS[1], "Middle third": COLOURS[7], "Lowest third": COLOURS[0]}
+THIRDS = ("Lowest third", "Middle third", "Highest third")
+_THIRD_COLOURS = dict(zip(THIRDS, (COLOURS[0], COLOURS[7], COLOURS[1]), strict=True))
 
 
 def _from_zero(curve: pd.Series) -> tuple[Floats, Floats]:
@@ -24,7 +25,7 @@ def _percent(share: float, position: float) -> str:
 def draw_calibration(models: Mapping[str, pd.DataFrame]) -> Figure:
     """A panel for each model's frame of `predicted`, `observed`, `lower` and `upper`."""
     rows, columns = grid_shape(len(models), 4 if len(models) > 6 or len(models) == 4 else 3)
-    top = min(1.0, 1.08 * max(table[["predicted", "upper"]].max(axis=None) for table in models.values()))
+    top = risk_axis_top(table[["predicted", "upper"]].max(axis=None) for table in models.values())
     with new_figure(2.45 * columns + 0.4, 2.6 * rows + 0.3) as figure:
         for index, (name, table) in enumerate(models.items()):
             axes = figure.add_subplot(
@@ -59,15 +60,13 @@ def draw_decision_curves(models: Mapping[str, pd.DataFrame]) -> Figure:
 
 def draw_risk_groups(models: Mapping[str, pd.DataFrame], time_label: str) -> Figure:
     """A panel for each model's frame of observed incidence, by time, with a column for each group."""
-    top = max(1e-3, *(table.max(axis=None) for table in models.values()))
+    top = risk_axis_top(table.max(axis=None) for table in models.values())
     with new_figure(3.7 * len(models) + 1.8, 3.3) as figure:
         for index, (name, table) in enumerate(models.items()):
             axes = figure.add_subplot(1, len(models), index + 1, title=name, xlabel=time_label)
             for group, curve in table.items():
-                axes.step(*_from_zero(curve), where="post", color=_THIRDS[group], label=group)
-            axes.set(
-                xlim=(0, table.index[-1]), ylim=(0, min(1, 1.08 * top)), ylabel="Observed incidence" * (index == 0)
-            )
+                axes.step(*_from_zero(curve), where="post", color=_THIRD_COLOURS[group], label=group)
+            axes.set(xlim=(0, table.index[-1]), ylim=(0, top), ylabel="Observed incidence" * (index == 0))
             axes.yaxis.set_major_formatter(_percent)
         figure.legend(
             *axes.get_legend_handles_labels(), title="Predicted risk", loc="outside right upper", reverse=True

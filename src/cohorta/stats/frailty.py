@@ -60,8 +60,15 @@ def fit_frailty(sets: RiskSets, terms: Floats, groups: Ints, ridge: float, plain
     with np.errstate(all="ignore"):
         log_variance = minimize_scalar(minus_marginal, bounds=np.log(_VARIANCES), options={"xatol": 1e-4}).x
         log_likelihood = -minus_marginal(log_variance)
-    partial, prior = at(current), np.exp(current[size:] - log_variance)
-    square = (len(events), len(events))
+    covariance = _covariance(at(current), terms, groups, events, np.exp(current[size:] - log_variance), ridge)
+    return Frailty(current[:size], covariance, current[size:], float(np.exp(log_variance)), log_likelihood)
+
+
+def _covariance(
+    partial: PartialLikelihood, terms: Floats, groups: Ints, events: np.ndarray, prior: Floats, ridge: float
+) -> Floats:
+    """The coefficients' block of the inverse information. `prior` is the penalty's curvature in each log frailty."""
+    size, square = terms.shape[1], (len(events), len(events))
     among_groups = LinearOperator(
         square, lambda v: np.bincount(groups, partial.curvature(v[groups, None])[:, 0]) + prior * v, dtype=float
     )
@@ -69,5 +76,4 @@ def fit_frailty(sets: RiskSets, terms: Floats, groups: Ints, ridge: float, plain
     curved = partial.curvature(terms)
     mixed = np.reshape([np.bincount(groups, column) for column in curved.T], (size, len(events)))
     solved = np.reshape([cg(among_groups, row, rtol=1e-10, M=rough_inverse)[0] for row in mixed], mixed.shape)
-    covariance = np.linalg.pinv(terms.T @ curved + ridge * np.eye(size) - mixed @ solved.T)
-    return Frailty(current[:size], covariance, current[size:], float(np.exp(log_variance)), log_likelihood)
+    return np.linalg.pinv(terms.T @ curved + ridge * np.eye(size) - mixed @ solved.T)

@@ -22,6 +22,7 @@ _NUMBER = {
     rf"(?:[eE][+-]?\d+)?|[+-]?(?i:inf|infinity)"
     for mark, other in (".,", ",.")
 }
+_WHOLE = r"-?\d{1,15}"
 # Leading zeros, or more digits than a float holds, mark a code that must stay as it was written.
 _CODE = r"0\d{2,}|-?\d{16,}"
 _OFFSET = r" ?(?:Z|[+-]\d{2}:?\d{2})"
@@ -34,6 +35,8 @@ _CLEAR_DATE = (
     rf"|{_MONTH} {_DAY},? \d{{4}}"
 )
 _SHORT_DATE = r"\d{1,2}[-/.]\d{1,2}[-/.](?:\d{4}|\d{2})"
+_DATE = f"(?:{_CLEAR_DATE}|{_SHORT_DATE}){_CLOCK}"
+_BOOLEAN = "(?i:true|false)"
 _UNIT = "(?: ?[%$€£]| ?[a-zA-Zµ°][^ ]{1,9}| [a-zA-Z])"
 USUAL_GAPS = sorted({spell(word) for word in MISSING for spell in (str, str.upper)} | {"NaN"})
 _USUAL_GAPS = pa.array(USUAL_GAPS)
@@ -73,7 +76,7 @@ def spelled_as_limit(text: pd.Series) -> pd.Series:
 
 
 def spelled_as_date(text: pd.Series) -> pd.Series:
-    return _matches(text, f"(?:{_CLEAR_DATE}|{_SHORT_DATE}){_CLOCK}")
+    return _matches(text, _DATE)
 
 
 def without_apostrophe(text: pd.Series) -> pd.Series:
@@ -120,7 +123,7 @@ def plain_readings(column: pd.Series, mark: str = ".") -> Readings:
 
 def may_be_typed(text: pd.Series) -> bool:
     """Whether each of these cells is a number, a date, true or false."""
-    return bool(_matches(text, f"(?:{NUMBER}|(?:{_CLEAR_DATE}|{_SHORT_DATE}){_CLOCK}|(?i:true|false))").all())
+    return bool(_matches(text, f"{NUMBER}|{_DATE}|{_BOOLEAN}").all())
 
 
 def untidy(text: pd.Series) -> Bools:
@@ -152,7 +155,7 @@ def _are_plain_whole(cells: pa.Array) -> bool:
 
 def readings(text: pd.Series) -> Readings:
     """Every way to read these cells, none of them missing. The key "any" means that the ways agree."""
-    if _all_match(text, "(?i:true|false)"):
+    if _all_match(text, _BOOLEAN):
         return {"any": text.str.lower() == "true"}
     numbers = number_readings(text)
     if numbers:
@@ -171,7 +174,7 @@ def _agreed(ways: Readings) -> Readings:
 
 
 def number_readings(text: pd.Series) -> Readings:
-    if _all_match(text, r"-?\d{1,15}"):
+    if _all_match(text, _WHOLE):
         return {"any": _cast(text, pa.int64())}
     ways: Readings = {}
     for mark, other in (".,", ",."):
@@ -180,7 +183,7 @@ def number_readings(text: pd.Series) -> Readings:
             if mark == "," or text.str.contains(r"[^0-9.\-]").any():
                 plain = text.str.replace(f"[{other}+]|{_GAP}", "", regex=True)
                 plain = plain.str.replace(",", ".").str.replace(_MINUS, "-")
-            ways[mark] = _cast(plain, pa.int64() if _all_match(plain, r"-?\d{1,15}") else pa.float64())
+            ways[mark] = _cast(plain, pa.int64() if _all_match(plain, _WHOLE) else pa.float64())
     return _agreed(ways)
 
 
@@ -189,7 +192,7 @@ def _cast(text: pd.Series, kind: pa.DataType) -> pd.Series:
 
 
 def date_readings(text: pd.Series) -> Readings:
-    if not _all_match(text, f"(?:{_CLEAR_DATE}|{_SHORT_DATE}){_CLOCK}"):
+    if not _all_match(text, _DATE):
         return {}
     ways: Readings = {dayfirst: parse_dates(text, dayfirst) for dayfirst in (True, False)}
     return _agreed({dayfirst: dates for dayfirst, dates in ways.items() if dates.notna().all()})

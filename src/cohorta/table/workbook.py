@@ -30,14 +30,19 @@ def read_workbook(source: Source, choices: Choices) -> Cells:
     grid, first_row = _grid(sheet, name)
     rows = ((line, list(map(_spelled, row))) for line, row in enumerate(grid, start=first_row))
     header_row, names = layout.first_rows(rows, choices.header_row, name)[0]
-    grid = grid[header_row - first_row + 1 :]
+    text, stored = _body(grid[header_row - first_row + 1 :], names, choices, name)
+    # Numbers typed as text are as doubtful as in the sheet's tab-separated export.
+    return Cells(text, "\t", stored, found={"sheet": sheet.name, "header_row": header_row})
+
+
+def _body(grid: np.ndarray, names: list[str], choices: Choices, name: str) -> tuple[pd.DataFrame, dict[str, pd.Series]]:
+    """The rows below the header as text, and the cells of each column that are stored as numbers."""
     text = pd.DataFrame({i: pd.Series(map(_spelled, column), dtype=AS_WRITTEN) for i, column in enumerate(grid.T)})
     places = [index for index, header in enumerate(names) if header or (text[index].str.strip() != "").any()]
     text = layout.body(text, names, choices.number_repeats, name)
     numbers = {header: _numbers(grid[text.index, place]) for header, place in zip(text, places, strict=True)}
     stored = {header: values.rename(header) for header, values in numbers.items() if values.notna().any()}
-    # Numbers typed as text are as doubtful as in the sheet's tab-separated export.
-    return Cells(text.reset_index(drop=True), "\t", stored, found={"sheet": sheet.name, "header_row": header_row})
+    return text.reset_index(drop=True), stored
 
 
 def _check_size(source: Source) -> None:
