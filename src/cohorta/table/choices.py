@@ -142,7 +142,12 @@ def state(table: pd.DataFrame, choice: str, by_column: Mapping[str, Any]) -> Non
 
 def stated(column: pd.Series, choice: str) -> Any:
     """The `type`, the `na` codes or the `dayfirst` with which this column was read, if any."""
-    return column.attrs.get(f"cohorta.{choice}", {}).get(column.name)
+    return stated_columns(column, choice).get(column.name)
+
+
+def stated_columns(table: pd.DataFrame | pd.Series, choice: str) -> Mapping[Any, Any]:
+    """The same, for each column that has one."""
+    return table.attrs.get(f"cohorta.{choice}", {})
 
 
 def renamed(table: pd.DataFrame, names: Mapping[str, str]) -> pd.DataFrame:

@@ -14,7 +14,7 @@ from cohorta.table.frames import as_frame, find_column, find_columns, require_sa
 from cohorta.table.identifiers import column_that_fixes, group_codes, is_identifier, patient_codes, patient_column
 from cohorta.table.outcome import Outcome, as_outcome
 from cohorta.table.schema import Schema
-from cohorta.table.values import day_comes_first, interpret, is_text
+from cohorta.table.values import columns_of_kind, day_comes_first, interpret, is_text
 
 
 @dataclass(frozen=True)
@@ -112,9 +112,7 @@ class Cohort:
 
 def _with_date_order(table: pd.DataFrame, raw: pd.DataFrame) -> pd.DataFrame:
     """Remember how `raw` spelled its dates, for fits on parts of it too, since a later row may not show it."""
-    orders = {
-        name: day_comes_first(raw[name]) for name in table if table[name].dtype.kind == "M" and is_text(raw[name])
-    }
+    orders = {name: day_comes_first(raw[name]) for name in columns_of_kind(table, "M") if is_text(raw[name])}
     if shown := set(orders.values()) - {None}:
         usual = shown.pop() if len(shown) == 1 else None
         state(table, "dayfirst", {name: usual if own is None else own for name, own in orders.items()})

@@ -38,16 +38,11 @@ class Inputs:
     def two_valued(self) -> bool:
         return len(self.centre) == 1 and self.spread == 1.0 and len(self.scores) in (1, 2)
 
-    def fill(self, out: Floats, cells: Floats, missing: float) -> None:
-        """Write the inputs for `cells` into `out` (rows, width)."""
-        size, gaps = len(self.centre), np.isnan(cells)
+    def raw(self, cells: Floats) -> Floats:
+        """The inputs but for the flag, before they are centred: (inputs, rows), or (rows,) for a number."""
         if self.knots is None:
-            raw = cells[:, None] == self.scores
-        else:
-            raw = (np.interp(cells, self.knots, self.scores) if len(self.knots) else cells)[:, None]
-        out[:, :size] = np.where(gaps[:, None], missing, (raw - self.centre) / self.spread)
-        if self.missing_share is not None:
-            out[:, size] = gaps - self.missing_share
+            return cells == self.scores[:, None]
+        return np.interp(cells, self.knots, self.scores) if len(self.knots) else cells
 
 
 @store.register
@@ -66,16 +61,31 @@ class Encoding:
     def width(self) -> int:
         return sum(column.width for column in self.columns)
 
+    @property
+    def sources(self) -> Ints:
+        """The column from which each input comes."""
+        return np.repeat(np.arange(len(self.columns)), [column.width for column in self.columns])
+
     def apply(self, matrix: Floats, width: int | None = None, missing: float = 0.0) -> Floats:
         """Inputs (rows, width) in float32, with zeros in any columns past our own width.
 
         `missing` stands in for a missing cell; its flag is always a number.
         """
         out = np.zeros((len(matrix), width or self.width), dtype=np.float32)
-        edges = np.cumsum([0, *(column.width for column in self.columns)])
+        sources = self.sources
+        flags = np.flatnonzero(np.diff(sources, append=-1))[[own.missing_share is not None for own in self.columns]]
+        others = np.delete(np.arange(len(sources)), flags)
+        shares = np.array([self.columns[index].missing_share for index in sources[flags]], float)
+        centre = np.concatenate([np.empty(0), *(own.centre for own in self.columns)])[:, None]
+        spread = np.array([own.spread for own in self.columns])[sources[others], None]
         for rows in row_blocks(len(matrix), 256):  # Writing columns is slow unless the rows stay in the cache.
-            for index, column in enumerate(self.columns):
-                column.fill(out[rows, edges[index] : edges[index + 1]], matrix[rows, index], missing)
+            cells, gaps = matrix[rows].T, np.isnan(matrix[rows].T)
+            inputs = np.vstack([cells[:0], *map(Inputs.raw, self.columns, cells)], dtype=float)
+            inputs -= centre
+            inputs /= spread
+            np.copyto(inputs, missing, where=gaps[sources[others]])
+            out[rows, others if len(flags) else slice(len(others))] = inputs.T
+            out[rows, flags] = gaps[sources[flags]].T - shares
         return out
 
     def roles(self) -> tuple[Bools, Bools, Ints]:
@@ -92,17 +102,22 @@ class Encoding:
 def _learn(column: Column, cells: Floats, scaling: Scaling, missing_flags: bool) -> Inputs:
     present = np.sort(cells[~np.isnan(cells)])
     missing_share = 1 - len(present) / len(cells) if missing_flags and len(present) < len(cells) else None
-    distinct, counts = np.unique(present, return_counts=True)
-    if column.kind == "category" or len(distinct) <= 1:
+    distinct = _distinct(present)
+    if column.kind == "category" or len(distinct) <= 2:
+        shares = np.diff(np.searchsorted(present, distinct), append=len(present)) / len(present)
+        if column.kind != "category" and len(distinct) == 2:  # Interpolation suits a third value met later.
+            return Inputs(distinct, np.array([0.0, 1.0]), shares[1:], 1.0, missing_share)
         first = 1 if len(distinct) <= 2 else 0  # Two levels need one indicator, and one level needs none.
-        return Inputs(None, distinct[first:], counts[first:] / len(present), 1.0, missing_share)
-    if len(distinct) == 2:  # Interpolation gives a sensible input for a third value met later.
-        return Inputs(distinct, np.array([0.0, 1.0]), counts[1:] / len(present), 1.0, missing_share)
+        return Inputs(None, distinct[first:], shares[first:], 1.0, missing_share)
     if scaling == "standard":
         return Inputs(np.empty(0), np.empty(0), present.mean(keepdims=True), float(present.std()), missing_share)
-    knots = np.unique(np.quantile(present, _KNOT_QUANTILES, method="nearest"))
+    knots = _distinct(present[np.rint(_KNOT_QUANTILES * (len(present) - 1)).astype(int)])
     knots = knots if len(knots) > 1 else distinct[[0, -1]]
-    mid_ranks = (np.searchsorted(present, knots, "left") + np.searchsorted(present, knots, "right")) / 2
+    mid_ranks = (present.searchsorted(knots, "left") + present.searchsorted(knots, "right")) / 2
     scores = ndtri(mid_ranks / len(present))
     scaled = np.interp(present, knots, scores)
     return Inputs(knots, scores, scaled.mean(keepdims=True), float(scaled.std()), missing_share)
+
+
+def _distinct(ordered: Floats) -> Floats:
+    return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])

@@ -56,11 +56,13 @@ def find_columns(
 ) -> list[str]:
     """Each name as `table`, a frame or a list of names, spells it. Failing that, case and spacing are ignored."""
     columns = dict.fromkeys(table)
+    wanted = [str(name) for name in names]
+    exact = set(wanted)
+    if exact <= columns.keys():
+        return wanted
     loose: dict[str, list[str]] = {}
     for column in columns:
         loose.setdefault(loose_name(column), []).append(column)
-    wanted = [str(name) for name in names]
-    exact = set(wanted)
     found, absent = [], []
     for name in wanted:
         matches = [name] if name in columns else [c for c in loose.get(loose_name(name), []) if c not in exact]

@@ -1,5 +1,6 @@
 """Finding the columns that name a patient rather than describe one."""
 
+import functools
 import re
 from collections.abc import Collection
 
@@ -47,6 +48,12 @@ def certainly_identifies(name: str) -> bool:
 
 def named_as_identifier(name: str) -> bool:
     return certainly_identifies(name) or bool(_POSSIBLE.intersection(words(name)))
+
+
+@functools.lru_cache(2**16)  # Each fold of a wide table asks again.
+def name_matters(name: str) -> bool:
+    """Whether the name hints that the column's numbers are no measurements."""
+    return named_as_code(name) or named_as_identifier(name)
 
 
 def is_identifier(column: pd.Series, by_name_only: bool = False) -> bool:

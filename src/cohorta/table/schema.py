@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from cohorta import store
-from cohorta.arrays import Floats
+from cohorta.arrays import Floats, row_blocks
 from cohorta.errors import InputError, counted, quoted, warn
 from cohorta.table import values
-from cohorta.table.choices import stated
+from cohorta.table.choices import stated, stated_columns
 from cohorta.table.doubts import mixed_values
 from cohorta.table.frames import as_frame, find_columns
-from cohorta.table.identifiers import is_free_text, is_identifier, named_as_code, named_as_identifier
+from cohorta.table.identifiers import is_free_text, is_identifier, name_matters, named_as_code, named_as_identifier
 from cohorta.table.spelling import spelled_as_date
 
 Kind = Literal["number", "date", "category", "identifier", "free text", "constant", "empty", "outcome", "reserved"]
@@ -25,6 +25,7 @@ OTHER = "(other)"
 MANY_LEVELS = 20
 MAX_LEVELS = 100
 RARE_BELOW = 5
+_TELLING_ROWS = 100
 
 
 @store.register
@@ -99,9 +100,8 @@ class Schema:
     def infer(cls, table: pd.DataFrame, outcome: Collection[str] = (), reserved: Collection[str] = ()) -> "Schema":
         """`table` has been through `values.interpret`. The named columns are not covariates."""
         roles: dict[str, Kind] = {**dict.fromkeys(reserved, "reserved"), **dict.fromkeys(outcome, "outcome")}
-        return cls(
-            tuple(Column(name, roles[name]) if name in roles else infer_column(cells) for name, cells in table.items())
-        )
+        known = _plain_numbers(table) | {name: Column(name, role) for name, role in roles.items()}
+        return cls(tuple(known.get(name) or infer_column(table[name]) for name in table))
 
     @property
     def used(self) -> list[Column]:
@@ -120,8 +120,17 @@ class Schema:
         """The used columns, matched by name, as one (rows, columns) array. See `Column.read`."""
         used = self.used
         matrix = np.empty((len(table), len(used)), order="F")
-        for index, name in enumerate(find_columns(table, [column.name for column in used])):
-            matrix[:, index] = used[index].read(table[name], report)
+        names, numeric = find_columns(table, [column.name for column in used]), {*values.columns_of_kind(table, "iuf")}
+        plain = np.flatnonzero([own.kind == "number" and not own.na and name in numeric for own, name in zip(used, names, strict=True)])
+        done = np.zeros(len(used), bool)
+        for part in row_blocks(len(plain), len(table)):  # Together, unless they call for a warning or an error.
+            at = plain[part]
+            matrix[:, at] = cells = table[[names[index] for index in at]].to_numpy(float, na_value=np.nan)
+            had_gaps = np.array([used[index].missing for index in at], bool)
+            done[at] = np.isfinite(cells).all(axis=0)
+            done[at[had_gaps]] = ~np.isinf(cells[:, had_gaps]).any(axis=0)
+        for index in np.flatnonzero(~done):
+            matrix[:, index] = used[index].read(table[names[index]], report)
         return matrix
 
     def report(self) -> None:
@@ -149,6 +158,17 @@ def _days(cells: pd.Series, dayfirst: bool | None) -> Floats:
     return ((dates - pd.Timestamp("1970-01-01").as_unit("s")) / np.timedelta64(1, "D")).to_numpy(
         dtype=float, na_value=np.nan
     )
+
+
+def _plain_numbers(table: pd.DataFrame) -> dict[str, Column]:
+    """What `infer_column` gives, found all at once, for the columns whose first rows show them to be measurements."""
+    chosen = {*stated_columns(table, "type"), *stated_columns(table, "na")}
+    numbers = table[[name for name in values.columns_of_kind(table, "iuf") if name not in chosen and not name_matters(name)]]
+    first = np.sort(numbers.iloc[:_TELLING_ROWS].to_numpy(float, na_value=np.nan), axis=0)
+    varies, repeats = (first[1:] > first[:-1]).any(axis=0), (first[1:] == first[:-1]).any(axis=0)
+    plain = varies & (repeats | (first > np.floor(first)).any(axis=0))
+    missing = numbers.isna().sum()[plain]
+    return {name: Column(name, "number", count) for name, count in zip(missing.index, missing.tolist(), strict=True)}
 
 
 def infer_column(cells: pd.Series) -> Column:

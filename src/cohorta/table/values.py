@@ -32,6 +32,11 @@ def is_text(column: pd.Series) -> bool:
     )
 
 
+def columns_of_kind(table: pd.DataFrame, kinds: str) -> list[Any]:
+    """By NumPy's letters for types. No column is taken out, which would be slow in a wide table."""
+    return [name for name, dtype in zip(table.columns, table.dtypes, strict=True) if dtype.kind in kinds]
+
+
 def clean_text(column: pd.Series) -> pd.Series:
     """The cells as trimmed text, with the usual spellings of 'missing' made missing."""
     text = column.astype(TEXT).str.strip(_SPACES)
@@ -101,9 +106,12 @@ def interpret(
     dayfirst: bool | None = None,
 ) -> pd.DataFrame:
     """`table` or its `columns`, with each text column as numbers, dates or booleans if all of its cells are."""
-    interpreter = Interpreter(dict(table.infer_objects().items()), decimal, dayfirst)
-    names = table.columns if columns is None else columns
-    typed = pd.DataFrame({name: interpreter.column(name) for name in names}, table.index, copy=False)
+    table = table.infer_objects()
+    texts = {name: table[name] for name in columns_of_kind(table, "OU")}
+    interpreter, typed = Interpreter(texts, decimal, dayfirst), table.drop(columns=list(texts))
+    names = list(table.columns if columns is None else dict.fromkeys(columns))
+    read = pd.DataFrame({name: interpreter.column(name) for name in names if name in texts}, table.index, copy=False)
+    typed = pd.concat([typed, read], axis=1)[names]
     typed.attrs = table.attrs
     return typed
 
