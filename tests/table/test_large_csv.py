@@ -80,7 +80,7 @@ def _small_files_count_as_large():
 @pytest.mark.parametrize("options", [{}, {"sep": ";", "decimal": ","}, {"quoting": 2}, {"lineterminator": "\r\n"}])
 def test_a_tidy_file_takes_the_quick_way(tmp_path, options):
     (path := tmp_path / "t.csv").write_bytes(("Título\n\n" + TABLE.to_csv(index=False, **options)).encode("utf-8-sig"))
-    table = large_csv.read_large_csv(path, Choices())
+    table = large_csv.read_large_csv(path, Choices()).typed()
     pd.testing.assert_frame_equal(table, TABLE.replace("", np.nan).astype({"seen": "M8[us]"}), check_exact=True)
 
 
@@ -101,3 +101,15 @@ def test_a_surprise_anywhere_gives_the_general_result(tmp_path_factory, marks, r
         assert quick == general
     else:
         pd.testing.assert_frame_equal(quick, general, check_exact=True)
+
+
+@pytest.mark.parametrize("options", [{}, {"sep": ";", "decimal": ","}])
+@pytest.mark.parametrize("name", TABLE)
+def test_a_command_gets_the_same_text_and_choices_in_both_ways(tmp_path, options, name):
+    TABLE.to_csv(path := tmp_path / "t.csv", index=False, na_rep="NA", **options)
+    quick, general = large_csv.read_large_csv(path, Choices()), read_cells(path)
+    pd.testing.assert_series_equal(quick.written(name), general.written(name))
+    for changes in ({"type": "category"}, {"type": "identifier"}, {"not_na": True}, {"na": ["20", "no"]}):
+        one, other = (cells.choosing(name, **changes).typed() for cells in (quick, general))
+        pd.testing.assert_frame_equal(one, other, check_exact=True)
+        assert one.attrs == other.attrs

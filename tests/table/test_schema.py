@@ -4,11 +4,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import cohorta as co
 from cohorta.table.cohort import Cohort, deal_folds
 from cohorta.table.encoding import Encoding
-from cohorta.table.schema import Column, Schema, category_of
+from cohorta.table.schema import Column, Schema, category_of, infer_column
 from cohorta.table.values import interpret
 from tests.reference import frame
 
@@ -126,3 +128,25 @@ def test_genotypes_stay_apart_beside_other_labels():
 
 def test_a_date_in_the_far_future_is_a_number_of_days():
     assert Column("end", "date").read(pd.Series(["9999-12-31"], name="end"), False).item() == 2_932_896
+
+
+@settings(max_examples=60)
+@given(st.integers(0, 2**32), st.sampled_from([1, 3, 30, 300]), st.sampled_from([0, 0.1, 0.9]))
+def test_numbers_read_together_as_they_do_one_by_one(seed, rows, missing):
+    rng = np.random.default_rng(seed)
+    makers = [
+        lambda: rng.normal(size=rows),
+        lambda: rng.integers(0, 3, rows),
+        lambda: rng.permutation(rows),
+        lambda: rng.integers(10**6, 10**7, rows),
+        lambda: np.full(rows, 0.5),
+        lambda: np.arange(rows) >= rows - 1,
+    ]
+    names = ["age", "x1", "x2", "x3", "id", "site_id", "zip", "charlson index", "phone", "Subject", "row"]
+    columns = {name: pd.Series(makers[rng.integers(6)]()).astype(float) for name in names}
+    table = pd.DataFrame({name: cells.mask(rng.random(rows) < missing) for name, cells in columns.items()})
+    table = table.convert_dtypes() if seed % 2 else table
+    schema = Schema.infer(table)
+    assert schema.columns == tuple(infer_column(cells) for _, cells in table.items())
+    alone = [column.read(table[column.name], report=False) for column in schema.used]
+    np.testing.assert_array_equal(schema.read(table).T, np.reshape(alone, (-1, rows)))

@@ -46,11 +46,11 @@ def compare(
     from cohorta.evaluation.comparison import compare_cohort
     from cohorta.table.write import write_table
 
-    cells = inputs.open_file(file, reading)
+    cells = inputs.open_columns(file, reading)
     y = inputs.read_outcome(cells, outcome)
     chosen = [model_names.build_model(name, {}, seed) for name in inputs.listed(models)] or None
     cohort = inputs.read_cohort(cells, y, columns)
-    describe.describe_table(file, y, cohort, cells.text.columns)
+    describe.describe_table(file, y, cohort, cells.names)
 
     with cluster(scheduler):
         result = compare_cohort(cohort, chosen, folds, repeats, horizon, seed, jobs, None)

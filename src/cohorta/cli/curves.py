@@ -46,7 +46,7 @@ def curves(
     from cohorta.table.write import write_table
 
     check_format(out)
-    cells = inputs.open_file(file, reading)
+    cells = inputs.open_columns(file, reading)
     y = inputs.read_outcome(cells, outcome)
     by_names, strata_names = (inputs.named_columns(cells, names) for names in (by, strata))
     grouping = cells.typed(by_names + strata_names)

@@ -70,7 +70,7 @@ def explain(
     from cohorta.evaluation import explanation
     from cohorta.table.times import as_times
 
-    fitted, cells = saved_model.load(model), inputs.open_file(file, reading)
+    fitted, cells = saved_model.load(model), inputs.open_columns(file, reading)
     page_times = as_times(inputs.listed(times)) if times else None
     saved_model.refuse_late(fitted, np.append([] if page_times is None else page_times, time or 0))
     table, labels = (
@@ -80,7 +80,7 @@ def explain(
     if sage and patient is not None:
         raise InputError("--sage measures accuracy over many patients, so it does not go with --patient.")
     y = saved_model.outcome(fitted, cells, censored=censored) if sage else None
-    others = None if background is None else saved_model.patients(fitted, inputs.open_file(background, reading))
+    others = None if background is None else saved_model.patients(fitted, inputs.open_columns(background, reading))
     result = explanation.explain(fitted, table, time, cause=cause or 1, y=y, background=others, random_state=seed)
     if patient is not None:
         result, labels = result.of_rows(rows := _find(labels, patient)), labels.iloc[rows]

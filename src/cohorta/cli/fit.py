@@ -52,10 +52,12 @@ def fit(
         score: Whether to score on held-out rows, which takes up to five more fits.
     """
     check_outputs([out, regression.summary, regression.forest], [file])
+    import pandas as pd
+
     from cohorta.cli import describe, inputs, model_names
     from cohorta.survival.regression import RegressionModel
 
-    cells = inputs.open_file(file, reading)
+    cells = inputs.open_columns(file, reading)
     y = inputs.read_outcome(cells, outcome)
     estimator = model_names.build_model(
         model, _regression_settings(regression) | model_names.parse_settings(settings), seed
@@ -66,9 +68,9 @@ def fit(
         from cohorta.report.figures import check_format
 
         check_format(regression.forest)
-    cohort = inputs.read_cohort(cells, y, columns, estimator.reserved_columns(cells.text))
+    cohort = inputs.read_cohort(cells, y, columns, estimator.reserved_columns(pd.DataFrame(columns=cells.names)))
     inputs.refuse_leaks(cohort, inputs.named_columns(cells, columns.keep))
-    describe.describe_table(file, y, cohort, cells.text.columns)
+    describe.describe_table(file, y, cohort, cells.names)
     del cells
 
     if isinstance(estimator, RegressionModel):  # Quick, and its warnings belong to its results, so never resumed.

@@ -10,11 +10,12 @@ from cohorta.cli.options import ColumnOptions, OutcomeOptions, ReadingOptions, p
 from cohorta.errors import InputError, quoted
 from cohorta.table.choices import Choices, state
 from cohorta.table.cohort import Cohort
+from cohorta.table.columns import Columns
 from cohorta.table.frames import find_columns
-from cohorta.table.identifiers import is_identifier
+from cohorta.table.identifiers import is_identifier, named_as_identifier
 from cohorta.table.outcome import outcome
-from cohorta.table.read import Cells, read_cells
-from cohorta.table.values import day_comes_first
+from cohorta.table.read import Cells, read_cells, read_columns
+from cohorta.table.values import columns_of_kind, day_comes_first
 
 
 def listed(values: Iterable[str], whole: Collection[str] = ()) -> list[str]:
@@ -23,7 +24,16 @@ def listed(values: Iterable[str], whole: Collection[str] = ()) -> list[str]:
     return [part.strip() for part in parts if part.strip()]
 
 
+def open_columns(file: Path, reading: ReadingOptions) -> Columns:
+    return read_columns(file, _choices(file, reading))
+
+
 def open_file(file: Path, reading: ReadingOptions) -> Cells:
+    """With the text of every cell at hand."""
+    return read_cells(file, _choices(file, reading))
+
+
+def _choices(file: Path, reading: ReadingOptions) -> Choices:
     options = asdict(reading)
     codes: dict[str | None, list[str]] = {}
     for name, equals, code in (text.rpartition("=") for text in reading.na):
@@ -34,36 +44,34 @@ def open_file(file: Path, reading: ReadingOptions) -> Cells:
         "types": pairs(reading.types, "--types"),
         "detection_limits": pairs(reading.detection_limits, "--detection-limits"),
     }
-    return read_cells(file, choices=Choices.gather(file.name, options.pop("choices"), **options))
+    return Choices.gather(file.name, options.pop("choices"), **options)
 
 
-def typed_with_identifiers(cells: Cells, columns: list[str], skipped: Iterable[str] = ()) -> pd.DataFrame:
+def typed_with_identifiers(cells: Columns, columns: list[str], skipped: Iterable[str] = ()) -> pd.DataFrame:
     """The `columns`, and any other that is an identifier, since it tells whose rows belong together."""
-    others = [
-        name for name in cells.text.columns.difference([*columns, *skipped], sort=False) if _identifies(cells, name)
-    ]
+    others = [name for name in cells.names.difference([*columns, *skipped], sort=False) if _identifies(cells, name)]
     for name in others:
         cells = cells.choosing(name, type="identifier")
     return cells.typed([*columns, *others])
 
 
-def named_columns(cells: Cells, names: Iterable[str]) -> list[str]:
-    return find_columns(cells.text, listed(names, cells.text.columns))
+def named_columns(cells: Columns, names: Iterable[str]) -> list[str]:
+    return find_columns(cells.names, listed(names, cells.names))
 
 
-def read_outcome(cells: Cells, named: OutcomeOptions) -> pd.DataFrame:
-    sources = find_columns(cells.text, filter(None, (named.time, named.event, named.entry, named.upper, named.start)))
+def read_outcome(cells: Columns, named: OutcomeOptions) -> pd.DataFrame:
+    sources = find_columns(cells.names, filter(None, (named.time, named.event, named.entry, named.upper, named.start)))
     if named.event:  # A code such as 9 in the event column has a check of its own.
         cells = cells.choosing(sources[1], not_na=True)
     table = cells.typed(sources)
-    labels = set(cells.text[sources[1]].unique()) if named.event else set()
+    labels = set(cells.written(sources[1]).unique()) if named.event and (named.censored or named.causes) else set()
     censored, causes = (listed(values, labels) or None for values in (named.censored, named.causes))
     return outcome(
         table, named.time, named.event, censored, causes=causes, entry=named.entry, upper=named.upper, start=named.start
     )
 
 
-def read_cohort(cells: Cells, y: pd.DataFrame, chosen: ColumnOptions, reserved: Collection[str] = ()) -> Cohort:
+def read_cohort(cells: Columns, y: pd.DataFrame, chosen: ColumnOptions, reserved: Collection[str] = ()) -> Cohort:
     """The chosen columns, and any identifiers, which tell whose rows belong together."""
     covariates, excluded, categorical = (
         named_columns(cells, names) for names in (chosen.covariates, chosen.exclude, chosen.categorical)
@@ -73,8 +81,8 @@ def read_cohort(cells: Cells, y: pd.DataFrame, chosen: ColumnOptions, reserved: 
     skipped = {*excluded, *y.attrs["columns"].values()}
     if outcomes := [name for name in covariates if name in skipped]:
         raise InputError(f"Column {quoted(outcomes)} is part of the outcome, so it cannot be a covariate.")
-    wanted = [name for name in cells.text if name not in skipped and (not covariates or name in covariates)]
-    group = find_columns(cells.text, [chosen.group])[0] if chosen.group else None
+    wanted = [name for name in cells.names if name not in skipped and (not covariates or name in covariates)]
+    group = find_columns(cells.names, [chosen.group])[0] if chosen.group else None
     wanted += [name for name in dict.fromkeys(filter(None, [*reserved, group])) if name not in wanted]
     for name in categorical:
         cells = cells.choosing(name, type="category")
@@ -83,7 +91,7 @@ def read_cohort(cells: Cells, y: pd.DataFrame, chosen: ColumnOptions, reserved: 
     table = typed_with_identifiers(cells, wanted, skipped=y.attrs["columns"].values())
     for name in filter(table.__contains__, categorical):
         table[name] = table[name].astype("category")
-    orders = {name: day_comes_first(cells.text[name]) for name in table if table[name].dtype.kind == "M"}
+    orders = {name: day_comes_first(cells.written(name)) for name in columns_of_kind(table, "M")}
     state(table, "dayfirst", {name: cells.choices.dayfirst if own is None else own for name, own in orders.items()})
     cohort = Cohort.read(table, y, group, reserved=lambda _: list(reserved))
     cohort.require_events()
@@ -95,9 +103,13 @@ def read_cohort(cells: Cells, y: pd.DataFrame, chosen: ColumnOptions, reserved: 
     return cohort
 
 
-def _identifies(cells: Cells, name: str) -> bool:
+def identifies_by_name(cells: Columns, name: str) -> bool:
+    return named_as_identifier(name) and is_identifier(cells.written(name), by_name_only=True)
+
+
+def _identifies(cells: Columns, name: str) -> bool:
     kind = cells.choices.of(name).type
-    return kind == "identifier" if kind else is_identifier(cells.text[name], by_name_only=True)
+    return kind == "identifier" if kind else identifies_by_name(cells, name)
 
 
 def refuse_leaks(cohort: Cohort, kept: Collection[str]) -> None:

@@ -47,7 +47,7 @@ def predict(
     from cohorta.cli import inputs, predictions, saved_model
     from cohorta.table.write import write_table
 
-    fitted, cells = saved_model.load(model), inputs.open_file(file, reading)
+    fitted, cells = saved_model.load(model), inputs.open_columns(file, reading)
     request = predictions.Request.read(fitted, cells, inputs.listed(times), given, extrapolate, level)
     labels = predictions.row_labels(fitted, cells, inputs.named_columns(cells, identifiers))
     table = request.table(labels, inputs.listed(show))

@@ -11,13 +11,13 @@ import pandas as pd
 
 from cohorta.arrays import Floats, Ints
 from cohorta.cli import saved_model
+from cohorta.cli.inputs import identifies_by_name
 from cohorta.errors import InputError, counted, quoted, warn
 from cohorta.survival.base import SurvivalModel
 from cohorta.survival.profile import reasons_of
+from cohorta.table.columns import Columns
 from cohorta.table.frames import find_column, find_columns
-from cohorta.table.identifiers import is_identifier
 from cohorta.table.outcome import cause_title
-from cohorta.table.read import Cells
 from cohorta.table.times import as_times
 from cohorta.table.values import as_numbers
 
@@ -27,19 +27,17 @@ _DEFAULT_LEVEL = 0.9
 _MOST_DRAWN = 150
 
 
-def identifier_columns(model: SurvivalModel, cells: Cells) -> list[str]:
-    known, needed = model.schema_.names("identifier"), find_columns(cells.text, model.required_columns_)
-    return [
-        name
-        for name, column in cells.text.items()
-        if name not in needed and (name in known or is_identifier(column, by_name_only=True))
-    ]
+def identifier_columns(model: SurvivalModel, cells: Columns) -> list[str]:
+    known, needed = model.schema_.names("identifier"), set(find_columns(cells.names, model.required_columns_))
+    return [name for name in cells.names if name not in needed and (name in known or identifies_by_name(cells, name))]
 
 
-def row_labels(model: SurvivalModel, cells: Cells, named: list[str]) -> pd.DataFrame:
+def row_labels(model: SurvivalModel, cells: Columns, named: list[str]) -> pd.DataFrame:
     """The columns that say whose prediction a row is, exactly as they were written."""
     named = named or identifier_columns(model, cells)
-    return cells.text[named] if named else pd.DataFrame({"row": np.arange(1, len(cells.text) + 1)})
+    return (
+        pd.concat(map(cells.written, named), axis=1) if named else pd.DataFrame({"row": np.arange(1, len(cells) + 1)})
+    )
 
 
 @dataclass(frozen=True)
@@ -55,7 +53,7 @@ class Request:
     def read(
         cls,
         model: SurvivalModel,
-        cells: Cells,
+        cells: Columns,
         times: list[str],
         given: str | None,
         extrapolate: bool,
@@ -64,7 +62,7 @@ class Request:
         asked = pd.unique(as_times(times))
         if not extrapolate:
             saved_model.refuse_late(model, asked, ", or say `extrapolate=True`")
-        given_column = None if given is None or given.replace(".", "", 1).isdigit() else find_column(cells.text, given)
+        given_column = None if given is None or given.replace(".", "", 1).isdigit() else find_column(cells.names, given)
         patients = saved_model.patients(model, cells, [given_column] if given_column else [])
         if given is None:
             return cls(model, patients, asked, None, extrapolate, level)

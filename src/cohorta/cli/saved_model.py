@@ -13,8 +13,8 @@ from cohorta.cli.options import OutcomeOptions
 from cohorta.errors import InputError
 from cohorta.survival.base import SurvivalModel
 from cohorta.survival.other_table import has_training_event_column
+from cohorta.table.columns import Columns
 from cohorta.table.frames import find_column, find_columns, loose_name
-from cohorta.table.read import Cells
 from cohorta.table.values import label_key
 
 # For a model that holds no censored labels: the codings that its one cause gives away.
@@ -27,9 +27,9 @@ def load(path: Path) -> SurvivalModel:
     return model
 
 
-def patients(model: SurvivalModel, cells: Cells, more: list[str] | None = None) -> pd.DataFrame:
+def patients(model: SurvivalModel, cells: Columns, more: list[str] | None = None) -> pd.DataFrame:
     """The columns that the model needs, and any `more`."""
-    needed = find_columns(cells.text, model.required_columns_) + (more or [])
+    needed = find_columns(cells.names, model.required_columns_) + (more or [])
     parts = {name: _column(model, cells, name) for name in needed if date_order(model, name) is not None}
     table = cells.typed([name for name in dict.fromkeys(needed) if name not in parts])
     for name, column in parts.items():
@@ -43,7 +43,7 @@ def date_order(model: SurvivalModel, name: str) -> bool | None:
     return next((column.dayfirst for column in dates if loose_name(column.name) == loose_name(name)), None)
 
 
-def _column(model: SurvivalModel, cells: Cells, name: str) -> pd.Series:
+def _column(model: SurvivalModel, cells: Columns, name: str) -> pd.Series:
     """Dates are in the training table's order, unless the file or the options show another."""
     try:
         return cells.typed([name])[name]
@@ -51,7 +51,7 @@ def _column(model: SurvivalModel, cells: Cells, name: str) -> pd.Series:
         return replace(cells, choices=replace(cells.choices, dayfirst=date_order(model, name))).typed([name])[name]
 
 
-def outcome(model: SurvivalModel, cells: Cells, **given: Any) -> pd.DataFrame:
+def outcome(model: SurvivalModel, cells: Columns, **given: Any) -> pd.DataFrame:
     """Read as in training, but for the `OutcomeOptions` that are `given`. Naming the time names the columns anew."""
     names = {"time": "time", **model.outcome_columns_}
     if given.get("time"):
@@ -59,7 +59,7 @@ def outcome(model: SurvivalModel, cells: Cells, **given: Any) -> pd.DataFrame:
     chosen: dict[str, Any] = {**names, **{role: value for role, value in given.items() if value}}
     named = OutcomeOptions(**chosen)
     if named.event and not named.censored:
-        named = replace(named, censored=_censored(model, cells.text[find_column(cells.text, named.event)]))
+        named = replace(named, censored=_censored(model, cells.written(find_column(cells.names, named.event))))
     return read_outcome(cells, named)
 
 

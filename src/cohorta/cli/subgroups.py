@@ -42,12 +42,12 @@ def subgroups(
     from cohorta.evaluation.subgroups_page import findings, group_rows
     from cohorta.table.write import write_table
 
-    cells = inputs.open_file(file, reading)
+    cells = inputs.open_columns(file, reading)
     y = inputs.read_outcome(cells, outcome)
     model = default_model().configured(model_names.parse_settings(settings))
     cohort = inputs.read_cohort(cells, y, columns)
     inputs.refuse_leaks(cohort, inputs.named_columns(cells, columns.keep))
-    describe.describe_table(file, y, cohort, cells.text.columns)
+    describe.describe_table(file, y, cohort, cells.names)
 
     result = find_subgroups(cohort, model, count, seed)
     say_table(*group_rows(result))

@@ -66,10 +66,10 @@ def validate(
     from cohorta.survival.other_table import columns_present
     from cohorta.table.write import write_table
 
-    fitted, cells = saved_model.load(model), inputs.open_file(file, reading)
+    fitted, cells = saved_model.load(model), inputs.open_columns(file, reading)
     y = saved_model.outcome(fitted, cells, **asdict(outcome or ChangedOutcome()))
     groups = inputs.named_columns(cells, by)
-    reserved = columns_present(cells.text, fitted.schema_.names("reserved"))
+    reserved = columns_present(cells.names, fitted.schema_.names("reserved"))
     X = saved_model.patients(fitted, cells, groups + reserved + identifier_columns(fitted, cells))
     updater = None if update is None else getattr(co, _UPDATES[update.lower()])(fitted)
     if updater is not None and "random_state" in updater.get_params(deep=False):

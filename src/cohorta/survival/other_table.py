@@ -17,7 +17,7 @@ from cohorta.table.values import label_key
 _ANSWERS = ("0", "1", "no", "yes", "n", "y")
 
 
-def columns_present(table: pd.DataFrame, names: Iterable[str]) -> list[str]:
+def columns_present(table: pd.DataFrame | pd.Index, names: Iterable[str]) -> list[str]:
     """Those of `names` that the table has, as it spells them."""
     loose = {loose_name(name): name for name in table}
     return [name if name in table else loose[loose_name(name)] for name in names if loose_name(name) in loose]

@@ -117,8 +117,9 @@ def _coarsened(values: Floats) -> Floats:
     count = int(np.sum(~np.isnan(values)))
     if not 0 < count < _FEW_VALUES:
         return values
-    runs = np.array_split(values[:count], max(count // FEWEST_TOGETHER, 1))
-    return np.concatenate([*(np.full(len(run), run[len(run) // 2]) for run in runs), values[count:]])
+    runs = max(count // FEWEST_TOGETHER, 1)
+    sizes = count // runs + (np.arange(runs) < count % runs)
+    return np.concatenate([values[sizes.cumsum() - sizes + sizes // 2].repeat(sizes), values[count:]])
 
 
 def _distances(inputs: Floats, correlation: Floats | None, rows: int) -> Floats:

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from cohorta.errors import InputError, quoted
 from cohorta.table import doubts, edits, spelling
-from cohorta.table.choices import Choices, state
+from cohorta.table.columns import Columns
 from cohorta.table.identifiers import certainly_identifies, named_as_code, named_as_date
 from cohorta.table.values import Interpreter, clean_text, distinct_cells, is_text, remedy, spread
 
@@ -19,7 +19,7 @@ AS_WRITTEN = pd.StringDtype("pyarrow")
 
 
 @dataclass(frozen=True)
-class Cells:
+class Cells(Columns):
     """`text` has every cell as it was written, and "" for an empty one.
 
     `stored` has the values whose type the file itself states, by column, and is missing at any other cell.
@@ -31,20 +31,17 @@ class Cells:
     separator: str = ""
     stored: Mapping[str, pd.Series] = field(default_factory=dict)
     found: Mapping[str, Any] = field(default_factory=dict)
-    choices: Choices = field(default_factory=Choices)
     shown: frozenset[str] = frozenset()
 
-    def typed(self, columns: list[str] | None = None) -> pd.DataFrame:
-        """All columns, or those named."""
-        names = list(self.text if columns is None else columns)
-        table = pd.DataFrame({name: self.column(name) for name in names}, self.text.index, copy=False)
-        for choice in ("type", "na"):
-            state(table, choice, {name: value for name in names if (value := getattr(self.choices.of(name), choice))})
-        return table
+    @property
+    def names(self) -> pd.Index:
+        return self.text.columns
 
-    def choosing(self, name: str, **changes: Any) -> "Cells":
-        """The same cells, with other choices for one column."""
-        return replace(self, choices=self.choices.with_column(name, **changes))
+    def __len__(self) -> int:
+        return len(self.text)
+
+    def written(self, name: str) -> pd.Series:
+        return self.text[name]
 
     def column(self, name: str) -> pd.Series:
         chosen = self.choices.of(name)

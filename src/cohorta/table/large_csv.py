@@ -4,7 +4,9 @@ The file's two ends are read in the general way. If they show nothing unusual, a
 their types, with no text in between. Any surprise on the way leaves the file to the general way.
 """
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +18,9 @@ import pyarrow.csv
 
 from cohorta.errors import InputError, quiet
 from cohorta.table import limits, spelling
-from cohorta.table.cells import Cells
-from cohorta.table.choices import Choices
+from cohorta.table.cells import AS_WRITTEN, Cells
+from cohorta.table.choices import Choices, ColumnChoices
+from cohorta.table.columns import Columns
 from cohorta.table.delimited import read_delimited, swallowing_row
 from cohorta.table.identifiers import named_as_date
 from cohorta.table.source import Source
@@ -29,7 +32,37 @@ _END_BYTES = 2**15
 _SCANNED_BYTES = 2**17
 
 
-def read_large_csv(path: Any, choices: Choices) -> pd.DataFrame | None:
+@dataclass(frozen=True)
+class TidyFile(Columns):
+    """`parsed` has every column, and `rest` those that are still text. `parse` goes through the file again."""
+
+    parsed: pd.DataFrame
+    rest: Cells
+    parse: Callable[[pyarrow.csv.ConvertOptions], pa.Table]
+
+    @property
+    def names(self) -> pd.Index:
+        return self.parsed.columns
+
+    def __len__(self) -> int:
+        return len(self.parsed)
+
+    def written(self, name: str) -> pd.Series:
+        text = self.parse(pyarrow.csv.ConvertOptions(column_types={name: pa.large_string()}, include_columns=[name]))
+        return pd.Series(text[name], dtype=AS_WRITTEN, name=name)
+
+    def column(self, name: str) -> pd.Series:
+        rest = self._chosen
+        if replace(self.choices.of(name), not_na=False) != ColumnChoices():
+            return replace(rest, text=pd.DataFrame({**dict(rest.text.items()), name: self.written(name)})).column(name)
+        return rest.column(name) if name in rest.text else rest.checked(self.parsed[name])
+
+    @cached_property
+    def _chosen(self) -> Cells:
+        return replace(self.rest, choices=self.choices)
+
+
+def read_large_csv(path: Any, choices: Choices) -> TidyFile | None:
     """None if the file, or the `choices`, need the general way."""
     if not isinstance(path, str | Path) or choices.columns or choices.na or choices.encoding:
         return None
@@ -44,17 +77,20 @@ def read_large_csv(path: Any, choices: Choices) -> pd.DataFrame | None:
         return None
 
 
-def _read(content: pa.Buffer, choices: Choices) -> pd.DataFrame | None:
+def _read(content: pa.Buffer, choices: Choices) -> TidyFile | None:
     if (ends := _ends(content, choices)) is None:
         return None
     mark, types = _types(ends)
     if set(types.values()) <= {pa.large_string()}:  # A repeated header would then go unnoticed.
         return None
     padded, quotes = _scan(np.frombuffer(content, np.uint8), ord(ends.separator), pa.int64() in types.values())
-    parsed = pyarrow.csv.read_csv(
+    parse = partial(
+        pyarrow.csv.read_csv,
         content,
         pyarrow.csv.ReadOptions(skip_rows=ends.found["header_row"], column_names=list(types)),
         pyarrow.csv.ParseOptions(delimiter=ends.separator, newlines_in_values=quotes),
+    )
+    parsed = parse(
         pyarrow.csv.ConvertOptions(
             column_types=types, null_values=spelling.USUAL_GAPS, strings_can_be_null=True, decimal_point=mark
         ),
@@ -69,8 +105,7 @@ def _read(content: pa.Buffer, choices: Choices) -> pd.DataFrame | None:
     rest = Cells(
         table[texts], ends.separator, choices=choices, shown=frozenset({mark} if pa.float64() in types.values() else ())
     )
-    columns = {name: rest.column(name) if name in texts else rest.checked(table[name]) for name in types}
-    return pd.DataFrame(columns, copy=False)
+    return TidyFile(table, rest, parse, choices=choices)
 
 
 def _ends(content: pa.Buffer, choices: Choices) -> Cells | None:

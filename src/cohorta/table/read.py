@@ -13,12 +13,13 @@ from cohorta.files import PathLike
 from cohorta.table import doubts, typed_files
 from cohorta.table.cells import Cells
 from cohorta.table.choices import Choices
+from cohorta.table.columns import Columns
 from cohorta.table.delimited import read_delimited
 from cohorta.table.identifiers import is_identifier, named_as_identifier, patient_codes, patient_column
 from cohorta.table.large_csv import read_large_csv
 from cohorta.table.source import Source
 from cohorta.table.spelling import spelled_as_number
-from cohorta.table.values import interpret, is_text
+from cohorta.table.values import columns_of_kind, interpret, is_text
 from cohorta.table.workbook import read_workbook
 
 _READERS = {
@@ -73,10 +74,9 @@ def read_table(
     options = {name: value for name, value in locals().items() if name not in ("path", "choices")}
     name = PurePath(path).name if isinstance(path, str | PurePath) else ""
     chosen = Choices.gather(name, choices, **options)
-    if (table := read_large_csv(path, chosen)) is None:
-        table = read_cells(path, choices=chosen).typed()
-    for _, column in table.items():  # Its owner may yet clean such a column, so only a model refuses it.
-        if is_text(column) and _has_numbers(column) and (doubt := doubts.mixed_values(column)):
+    table = read_columns(path, chosen).typed()
+    for name in columns_of_kind(table, "OU"):  # Its owner may yet clean such a column, so only a model refuses it.
+        if is_text(column := table[name]) and _has_numbers(column) and (doubt := doubts.mixed_values(column)):
             warn(doubt)
     return table
 
@@ -87,6 +87,11 @@ def _has_numbers(column: pd.Series) -> bool:
     if some.count() < len(some) / 10:
         some = column.dropna()
     return bool(spelled_as_number(some).any())
+
+
+def read_columns(path: Any, choices: Choices) -> Columns:
+    """Quicker than `read_cells` on a large file, if the text of most columns is never asked for."""
+    return read_large_csv(path, choices) or read_cells(path, choices)
 
 
 def read_cells(path: Any, choices: Choices | None = None) -> Cells:

@@ -121,7 +121,9 @@ class Schema:
         used = self.used
         matrix = np.empty((len(table), len(used)), order="F")
         names, numeric = find_columns(table, [column.name for column in used]), {*values.columns_of_kind(table, "iuf")}
-        plain = np.flatnonzero([own.kind == "number" and not own.na and name in numeric for own, name in zip(used, names, strict=True)])
+        plain = np.flatnonzero(
+            [own.kind == "number" and not own.na and name in numeric for own, name in zip(used, names, strict=True)]
+        )
         done = np.zeros(len(used), bool)
         for part in row_blocks(len(plain), len(table)):  # Together, unless they call for a warning or an error.
             at = plain[part]
@@ -163,7 +165,9 @@ def _days(cells: pd.Series, dayfirst: bool | None) -> Floats:
 def _plain_numbers(table: pd.DataFrame) -> dict[str, Column]:
     """What `infer_column` gives, found all at once, for the columns whose first rows show them to be measurements."""
     chosen = {*stated_columns(table, "type"), *stated_columns(table, "na")}
-    numbers = table[[name for name in values.columns_of_kind(table, "iuf") if name not in chosen and not name_matters(name)]]
+    numbers = table[
+        [name for name in values.columns_of_kind(table, "iuf") if name not in chosen and not name_matters(name)]
+    ]
     first = np.sort(numbers.iloc[:_TELLING_ROWS].to_numpy(float, na_value=np.nan), axis=0)
     varies, repeats = (first[1:] > first[:-1]).any(axis=0), (first[1:] == first[:-1]).any(axis=0)
     plain = varies & (repeats | (first > np.floor(first)).any(axis=0))
