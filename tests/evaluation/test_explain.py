@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import cohorta as co
+from cohorta.stats.shapley import Game
 from tests.reference import DATA, clinical
 
 simulate = co.datasets.simulate
@@ -107,3 +108,26 @@ def test_a_patients_page_is_self_contained_and_shows_text_as_text(tmp_path):
     assert f"cohort the risk was {co.aalen_johansen(cohort.y, cause=2)['incidence'].asof(3):.0%}" in page
     assert "&lt;b&gt;age is above the training range" in page
     assert all("associations" in (tmp_path / name).read_text() for name in ("p.html", "m.html"))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        co.SAVAE(members=2, max_epochs=3),
+        co.DeepSurv(members=2, max_epochs=3, layers=0),
+        co.DeepHit(members=1, max_epochs=3),
+        co.CoxNet(penalties=[0.1]),
+        co.BoostedTrees(max_trees=5),
+        co.SurvivalForest(trees=3),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_a_wide_table_gets_the_values_of_walking_through_every_column(model):
+    cohort = simulate(150, noise_columns=310, random_state=0)
+    X = cohort.X.mask(np.random.default_rng(0).random(cohort.X.shape) < 0.02)
+    model = model.set_params(random_state=0).fit(X, cohort.y)
+    result = co.explain(model, X[:2], 3, background=X[2:4], orders=1)
+    game = result._game
+    assert game.shortcut is not None or 0 < len(game.used) < 200
+    plain = Game(game.predict, game.background, game.players)
+    assert_allclose(result.values, plain.shapley(result.cells, 1, np.random.default_rng(result.seed)), atol=1e-12)

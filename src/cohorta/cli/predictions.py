@@ -9,11 +9,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from cohorta.arrays import Floats, Ints
+from cohorta.arrays import Floats
 from cohorta.cli import saved_model
 from cohorta.cli.inputs import identifies_by_name
 from cohorta.errors import InputError, counted, quoted, warn
 from cohorta.survival.base import SurvivalModel
+from cohorta.survival.intervals import risk_bands, summaries_of
 from cohorta.survival.profile import reasons_of
 from cohorta.table.columns import Columns
 from cohorta.table.frames import find_column, find_columns
@@ -88,8 +89,10 @@ class Request:
 
     def _note_range(self) -> None:
         """A value far outside the training range is most often in another unit, so it is reported unasked."""
-        reasons = reasons_of(self.model.flag_unusual(self.patients))
-        if len(beyond := reasons[reasons.str.endswith("training range")]):
+        matrix = self.model.schema_.read(self.model._table(self.patients), report=False)
+        if (outside := np.any(summaries_of(self.model)[0].out_of_range(matrix), axis=(0, 2))).any():
+            reasons = reasons_of(self.model.flag_unusual(self.patients[outside]))
+            beyond = reasons[reasons.str.endswith("training range")]
             rows = counted(beyond.index.nunique(), "row")
             warn(f"Values in {rows} are unlike any that the model saw: {beyond.mode()[0]}. See --show unusual.")
 
@@ -98,16 +101,20 @@ class Request:
         """Survival and the incidences come from one pass."""
         return self.model._predict_states(self.patients, self.times, self.given, slice(None))
 
-    def _with_bands(self, quantity: str, times: Floats, rows: slice | Ints = slice(None)) -> dict[str, Floats]:
+    @cached_property
+    def _risk_bands(self) -> Floats:
+        """So do their bands."""
+        assert self.level is not None
+        return risk_bands(self.model, self.model._table(self.patients), self.times, self.level, self.given)
+
+    def _with_bands(self, quantity: str) -> dict[str, Floats]:
         """By the ending of its name: the curves, and with a level the edges of their band."""
-        model, patients, given = self.model, self.patients.iloc[rows], None if self.given is None else self.given[rows]
-        if times is self.times and model.gives_survival_:
-            curves = {"": self._states[rows, 0 if quantity == "survival" else slice(1, None)]}
-        else:
-            curves = {"": getattr(model, f"predict_{quantity}")(patients, times, given=given)}
+        self.model._table(self.patients, for_survival=quantity == "survival" or self.given is not None)
+        states = 0 if quantity == "survival" else slice(1, None)
+        curves = {"": self._states[:, states]}
         if self.level is not None:
-            interval = model.predict_interval if quantity == "survival" else model.predict_incidence_interval
-            curves["_lower"], curves["_upper"] = interval(patients, times, self.level, given=given)
+            lower, upper = self._risk_bands[:, :, states]
+            curves["_lower"], curves["_upper"] = (1 - upper, 1 - lower) if quantity == "survival" else (lower, upper)
         return curves
 
     def _columns(self, quantity: str) -> Iterator[tuple[str, Floats]]:
@@ -130,7 +137,7 @@ class Request:
                 yield f"lower_bound{name}", model.predict_lower_bound(patients, level, cause=cause, given=self.given)
             return
         if quantity in ("survival", "incidence"):
-            curves = self._with_bands(quantity, times)
+            curves = self._with_bands(quantity)
         elif quantity == "restricted_mean":
             curves = {"": np.column_stack([model.predict_restricted_mean(patients, time) for time in times])}
         elif method := getattr(model, f"predict_{quantity}", None):
@@ -152,12 +159,13 @@ class Request:
         rows = np.unique(np.linspace(0, total - 1, _MOST_DRAWN).round().astype(int))
         start, end = model.follow_up_
         times = np.linspace(start, self.times.max() if self.times.max() > start else end, 200)
-        drawn, panels = self if total <= len(COLOURS) else replace(self, level=None), {}
+        given, level = None if self.given is None else self.given[rows], self.level if total <= len(COLOURS) else None
+        drawn, panels = replace(self, patients=self.patients.iloc[rows], times=times, given=given, level=level), {}
         if model.gives_survival_:
             title = "Survival" if len(model.causes_) == 1 else "Free of every event"
-            panels[title] = np.array(list(drawn._with_bands("survival", times, rows).values()))
+            panels[title] = np.array(list(drawn._with_bands("survival").values()))
         if len(model.causes_) > 1:
-            incidence = np.array(list(drawn._with_bands("incidence", times, rows).values()))
+            incidence = np.array(list(drawn._with_bands("incidence").values()))
             titles = (cause_title(model.outcome_columns_, label) for label in model.causes_)
             panels |= {f"Incidence of {title}": incidence[:, :, index] for index, title in enumerate(titles)}
         names = [f"{labels.columns[0]} {label}"[:30] for label in labels.iloc[rows, 0]]

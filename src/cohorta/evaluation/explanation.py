@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from cohorta.stats.shapley import Game
 from cohorta.survival.base import SurvivalModel
 from cohorta.survival.intervals import summaries_of
 from cohorta.survival.other_table import matched_outcome, require_model
+from cohorta.survival.predictor import Predictor
 from cohorta.survival.profile import unknown_labels
 from cohorta.table.design import as_list
 from cohorta.table.frames import find_column, find_columns, require_same_order
@@ -284,10 +285,16 @@ class Explanation:
 
     @cached_property
     def _game(self) -> Game:
-        return Game(self._risk, self.background, self.columns.get_indexer(self.model._cell_names()))
+        model, summed = self.model, self.model._as_sums()
+        shortcut = summed and (summed[0], partial(self._risk_from, summed[1]))
+        players = self.columns.get_indexer(model._cell_names())
+        return Game(self._risk, self.background, players, model._used_cells(), shortcut, model._cores)
 
     def _risk(self, cells: Floats) -> Floats:
-        return self.model._states_of(self.model._from_cells(cells), np.array([[self.time]]), which=self.cause)[:, 0]
+        return self._risk_from(self.model, self.model._from_cells(cells))
+
+    def _risk_from(self, model: Predictor, features: Floats) -> Floats:
+        return model._states_of(features, np.array([[self.time]]), which=self.cause)[:, 0]
 
     def _affordable(self, orders: int) -> int:
         calls = 2 * orders * len(self.columns) * len(self.background)

@@ -18,11 +18,13 @@ def find_leaks(cohort: Cohort) -> dict[str, str]:
     y, matrix = cohort.outcome[rows], cohort.matrix[rows]
     statuses = [y.event > 0, *(y.event == cause + 1 for cause in range(len(y.causes)) if len(y.causes) > 1)]
     durations = [y.end] if y.entry is None else [y.end, y.end - y.entry]
+    like_entry = np.zeros(matrix.shape[1], bool) if y.entry is None else _correlated(matrix, y.entry)
+    in_order = [_correlated(matrix, time) | _correlated(matrix[statuses[0]], time[statuses[0]]) for time in durations]
     leaks = {}
-    for column, cells in zip(cohort.schema.used, matrix.T, strict=True):
+    for index, (column, cells) in enumerate(zip(cohort.schema.used, matrix.T, strict=True)):
         reasons = [_reveals_status(column, cells, status) for status in statuses]
-        if column.kind != "category" and (y.entry is None or not _correlated(cells, y.entry)):
-            reasons += [_reveals_time(cells, time, y.event > 0) for time in durations]
+        if column.kind != "category" and not like_entry[index]:
+            reasons += [_reveals_time(cells, time, own[index]) for time, own in zip(durations, in_order, strict=True)]
         if column.kind == "category":
             reasons += [_bands_of_time(cells, time) for time in durations]
         if reason := next(filter(None, reasons), None):
@@ -55,13 +57,11 @@ def _reveals_status(column: Column, cells: Floats, status: Bools) -> str | None:
     return None
 
 
-def _reveals_time(cells: Floats, time: Floats, had_event: Bools) -> str | None:
+def _reveals_time(cells: Floats, time: Floats, in_order: bool) -> str | None:
     equal = cells == time
     if equal.mean() >= 0.25 and len(np.unique(time[equal])) >= 2 * _ENOUGH:
         return f"it equals the follow-up time in {equal.mean():.0%} of rows"
-    if _correlated(cells, time) or _correlated(cells[had_event], time[had_event]):
-        return "it puts patients in almost exactly the order of their times"
-    return None
+    return "it puts patients in almost exactly the order of their times" if in_order else None
 
 
 def _bands_of_time(codes: Floats, time: Floats) -> str | None:
@@ -76,11 +76,21 @@ def _bands_of_time(codes: Floats, time: Floats) -> str | None:
     )
 
 
-def _correlated(first: Floats, second: Floats) -> bool:
-    both = ~np.isnan(first + second)
-    if both.sum() < 2 * _ENOUGH or not (np.ptp(first[both]) and np.ptp(second[both])):
-        return False
-    return bool(abs(np.corrcoef(rankdata(first[both]), rankdata(second[both]))[0, 1]) >= 0.95)
+def _correlated(matrix: Floats, time: Floats) -> Bools:
+    """For each column, whether its filled cells rank the rows as `time` does. Those with no gap are ranked together."""
+    gaps, result = np.isnan(matrix), np.zeros(matrix.shape[1], bool)
+    whole = ~gaps.any(axis=0)
+    result[whole] = _ranks_agree(matrix.T[whole], time)
+    for index in np.flatnonzero(~whole):
+        result[index] = _ranks_agree(matrix[~gaps[:, index], index][None], time[~gaps[:, index]])[0]
+    return result
+
+
+def _ranks_agree(columns: Floats, time: Floats) -> Bools:
+    if len(time) < 2 * _ENOUGH or not len(columns):
+        return np.zeros(len(columns), bool)
+    ranks, own = (rankdata(values, axis=-1) - (len(time) + 1) / 2 for values in (columns, time))
+    return np.abs(ranks @ own) > 0.95 * np.linalg.norm(ranks, axis=1) * np.linalg.norm(own)
 
 
 def _add_up_to_time(numbers: Floats, time: Floats) -> list[int]:

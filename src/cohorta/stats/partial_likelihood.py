@@ -10,9 +10,10 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from cohorta.arrays import Bools, Floats, Ints, cached_blocks, places_in, products_of
+from cohorta.arrays import Bools, Floats, Ints, cached_blocks, places_in, products_of, row_blocks
 from cohorta.stats.risk_sets import entry_position, reverse_cumsum
 from cohorta.table.outcome import Outcome
+from cohorta.threads import in_threads
 
 
 class RiskSets:
@@ -65,6 +66,17 @@ class RiskSets:
         if self.removed is not None:
             sums[self.events] -= self.per_slot(self.removed * values)[self.slot]
         return sums
+
+
+def weighted_products(terms: Floats, root: Floats) -> Floats:
+    """X'WX, where `root` is the square root of each row's weight."""
+
+    def of(rows: slice) -> Floats:
+        part, own = terms[rows], root[rows]
+        return products_of(own[block] * part[block] for block in cached_blocks(*part.shape))
+
+    first, *rest = in_threads(of, row_blocks(len(terms), min(terms.shape[1], 64)))
+    return sum(rest, first)
 
 
 def add_up(values: Floats, index: Ints, size: int, weights: Floats | None = None) -> Floats:
@@ -145,7 +157,7 @@ class PartialLikelihood:
         sets, jumps = self.sets, self._jumps if emphasis is None else self._jumps * emphasis[:, None]
         expected = self.expected[:, None] if emphasis is None else self._risk * sets.spread(jumps)
         root = np.sqrt(np.maximum(expected, 0))
-        information = products_of(root[rows] * terms[rows] for rows in cached_blocks(*terms.shape))
+        information = weighted_products(terms, root)
         sums, factor = sets.over_rows(terms, self._risk), jumps / self._totals
         information -= sums.T @ (sets.per_slot(factor) * sums)
         if sets.removed is not None:

@@ -13,17 +13,42 @@ import numpy as np
 from scipy.special import comb
 
 from cohorta.arrays import Bools, Floats, Ints, row_blocks
+from cohorta.threads import in_threads
 
 _CANDIDATES, _MOST_BALANCED = 256, 100
 
 
 @dataclass(frozen=True)
+class Sums:
+    """Weighted sums of inputs, each of which comes from one column. A step of a walk only adds to them."""
+
+    inputs: Callable[[Floats], Floats]
+    sources: Ints  # The column of each input.
+    weights: Floats  # (inputs, sums)
+
+    def along(self, start: Floats, end: Floats, ranks: Ints, steps: Ints) -> Floats:
+        """(steps, sums), from the inputs `start` to `end`, once the columns that rank below each step have changed."""
+        order = np.argsort(ranks[self.sources], kind="stable")
+        totals = self.weights[np.append(0, order)]
+        totals[1:] *= np.subtract(end, start, dtype=float)[order, None]
+        totals[0] = start @ self.weights
+        return np.cumsum(totals, axis=0, out=totals)[np.searchsorted(ranks[self.sources[order]], steps)]
+
+
+@dataclass(frozen=True)
 class Game:
-    """`predict` gives one number for each row of cells. `players` has the player, from 0, of each column."""
+    """`predict` gives one number for each row of cells. `players` has the player, from 0, of each column.
+
+    Two things make a wide table quicker, and change no value. `used` are the only columns that can move a prediction.
+    `shortcut` is some `Sums` of the cells, and the same prediction from those.
+    """
 
     predict: Callable[[Floats], Floats]
     background: Floats
     players: Ints
+    used: Ints | None = None
+    shortcut: tuple[Sums, Callable[[Floats], Floats]] | None = None
+    n_jobs: int = -1
 
     @property
     def size(self) -> int:
@@ -40,12 +65,17 @@ class Game:
         others = len(self.background)
         ranks = _balanced(orders, self.size, rng)[:, _random(others, self.size, rng)]
         own, other, totals = self.predict(rows), self.predict(self.background), np.zeros((len(rows), self.size))
-        for block in self._blocks(len(rows) * others, 2 * orders * self.size):
+
+        def shares(block: Ints) -> tuple[Ints, Floats]:
             row, start = np.divmod(block, others)
             walks, end, origin = _and_reversed(ranks[:, start]), np.tile(row, 2 * orders), np.tile(start, 2 * orders)
             path = self._walk(rows[end], self.background[origin], walks, own[end], other[origin])
             gains = np.take_along_axis(np.diff(path), walks, axis=1).reshape(2, orders, len(block), -1).mean(axis=0)
-            np.add.at(totals, row, _steadied(gains, ranks[:, start]))
+            patients, first = np.unique(row, return_index=True)
+            return patients, np.add.reduceat(_steadied(gains, ranks[:, start]), first)
+
+        for patients, own_totals in in_threads(shares, self._walks(len(rows) * others, 2 * orders), self.n_jobs):
+            totals[patients] += own_totals
         return totals / others
 
     def exact(self, rows: Floats) -> Floats:
@@ -67,7 +97,7 @@ class Game:
         """
         ranks, others = _and_reversed(_random(len(rows), self.size, rng)), len(self.background)
         own, other, paths = self.predict(rows), self.predict(self.background), np.zeros((len(ranks), self.size + 1))
-        for block in self._blocks(len(ranks) * others, self.size):
+        for block in self._walks(len(ranks) * others, 1):
             walk, start = np.divmod(block, others)
             row = walk % len(rows)
             np.add.at(paths, walk, self._walk(rows[row], self.background[start], ranks[walk], own[row], other[start]))
@@ -77,19 +107,31 @@ class Game:
     def _blocks(self, jobs: int, rows_each: int) -> list[Ints]:
         return [np.arange(*part.indices(jobs)) for part in row_blocks(jobs, rows_each * max(len(self.players), 64))]
 
+    def _walks(self, jobs: int, walks_each: int) -> list[Ints]:
+        """With a shortcut, only one walk's rows are held at a time."""
+        steps = 8 if self.shortcut else self.size if self.used is None else max(len(self.used), 8)
+        return self._blocks(jobs, walks_each * steps)
+
     def _walk(self, rows: Floats, starts: Floats, ranks: Ints, at_end: Floats, at_start: Floats) -> Floats:
         """(walks, players + 1): the prediction as each start turns into its row, a player at a time.
 
         A step that changes no cell, or that ends at the row itself, needs no call.
         """
         ranks, steps = ranks[:, self.players], np.arange(self.size + 1)
-        walk, column = np.nonzero(_differ(rows, starts))
+        used = np.arange(len(self.players)) if self.used is None else self.used
+        walk, column = np.nonzero(_differ(rows[:, used], starts[:, used]))
         changed = np.zeros((len(rows), self.size + 1), bool)
-        changed[walk, ranks[walk, column] + 1] = True
+        changed[walk, ranks[walk, used[column]] + 1] = True
         latest = np.maximum.accumulate(changed * steps, axis=1)
         path = np.where(steps == 0, at_start[:, None], at_end[:, None])
         walk, step = np.nonzero(changed & (steps < latest[:, -1:]))
-        if len(walk):
+        if self.shortcut:
+            sums, predict = self.shortcut
+            first, last = np.split(sums.inputs(np.vstack([starts, rows])), 2)
+            for index in np.unique(walk):
+                at = step[walk == index]
+                path[index, at] = predict(sums.along(first[index], last[index], ranks[index], at))
+        elif len(walk):
             path[walk, step] = self.predict(np.where(ranks[walk] < step[:, None], rows[walk], starts[walk]))
         return np.take_along_axis(path, latest, axis=1)
 

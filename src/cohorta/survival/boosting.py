@@ -110,6 +110,9 @@ class BoostedTrees(TreeModel):
         """Rounded to some fifty values, which spares scikit-learn its slow weighted binning."""
         return np.round(10 * super()._inputs(matrix))
 
+    def _used_cells(self) -> Ints:
+        return self._cells_split_by(trees for trees, _, _ in self.boosters_.values())
+
     def _band_weights(self) -> Weights:
         return Weights(members=0, sampling=0, residual=0.8, curvature=8, early_curvature=90, root_sampling=0.38)
 

@@ -85,7 +85,7 @@ class CoxPH(ProportionalModel):
         row per event, by time. As in R, only dfbeta is multiplied by the weights.
         """
         settings.check_settings({"kind": kind}, _CHOICES)
-        cohort, terms, partial = self._on_training_rows(X, y, cause)
+        cohort, terms, partial = self._on_training_rows(self._read_again(X, y), cause)
         sets, scale, names = partial.sets, self.design_.scale, self.design_.kept_names
         weights = np.where(sets.weights > 0, sets.weights, np.nan)
         if kind in ("martingale", "deviance"):
@@ -112,7 +112,11 @@ class CoxPH(ProportionalModel):
         A small p says that the term's effect changes with time, measured on the scale `transform`.
         """
         settings.check_settings({"transform": transform}, _CHOICES)
-        cohort, terms, partial = self._on_training_rows(X, y, cause)
+        return self.test_cohort(self._read_again(X, y), cause, transform)
+
+    def test_cohort(self, cohort: Cohort, cause: int | str, transform: str = "km") -> pd.DataFrame:
+        """`test_proportional_hazards`, for a table that has been read already."""
+        cohort, terms, partial = self._on_training_rows(cohort, cause)
         time, failed = cohort.outcome.time, partial.sets.failed
         clock = pd.Series(time).rank().to_numpy() if transform == "rank" else time
         if transform == "km":
@@ -122,12 +126,15 @@ class CoxPH(ProportionalModel):
         index = pd.Index([*self.design_.kept_names, "(global)"], name="term")
         return pd.DataFrame(dict(zip(("chisq", "df", "p"), tests, strict=True)), index)
 
-    def _on_training_rows(self, X: Any, y: Any, cause: int | str) -> tuple[Cohort, Floats, PartialLikelihood]:
+    def _read_again(self, X: Any, y: Any) -> Cohort:
+        self._require_fitted()
+        with quiet():
+            return Cohort.read(self.schema_.frame(X), y, schema=self.schema_)
+
+    def _on_training_rows(self, cohort: Cohort, cause: int | str) -> tuple[Cohort, Floats, PartialLikelihood]:
         cause, fit = self._fit_of(cause)
         if self.frailty is not None:
             raise InputError("Residuals and the test of proportional hazards are not defined here for a frailty model.")
-        with quiet():
-            cohort = Cohort.read(self.schema_.frame(X), y, schema=self.schema_)
         cohort = cohort[cohort.complete] if self.rows_left_out_ else cohort
         terms, sets = self._terms(cohort.matrix), self._risk_sets(cohort, cause)
         if not np.array_equal(sets.time, fit.baseline.time):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cohorta import settings
-from cohorta.arrays import Floats
+from cohorta.arrays import Floats, Ints
 from cohorta.stats.cox import fit_cox, sandwich
 from cohorta.stats.elastic_net import coefficient_path, penalty_grid
 from cohorta.stats.partial_likelihood import PartialLikelihood, RiskSets
@@ -87,6 +87,10 @@ class CoxNet(ProportionalModel):
         if summary["se"].notna().any():
             return summary
         return summary[summary["penalised_coef"] != 0].assign(ratio=summary["penalised_ratio"])
+
+    def _used_cells(self) -> Ints:
+        selected = np.any([fit.coef for fit in self.fits_.values()], axis=0)
+        return np.append(self.design_.behind(selected), super()._used_cells()[len(self.design_.levels) :])
 
     def _is_penalised(self) -> bool:
         return True

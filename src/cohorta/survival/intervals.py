@@ -15,6 +15,7 @@ from cohorta.survival.misfit import Misfit
 from cohorta.survival.profile import Profile
 from cohorta.table.cohort import Cohort
 from cohorta.table.outcome import cause_number
+from cohorta.threads import in_threads
 
 if TYPE_CHECKING:
     from cohorta.survival.base import SurvivalModel
@@ -85,7 +86,7 @@ def risk_bands(model: "SurvivalModel", table: pd.DataFrame, times: Any, level: f
         return np.array([lower, np.where(blind, np.maximum(allowed, np.where(risk < 1e-12, risk, upper)), upper)])
 
     blocks = row_blocks(len(table), cells.shape[1] + 8 * grid.shape[1] * (1 + len(model.causes_)))
-    return np.concatenate([edges(rows) for rows in blocks], axis=1)
+    return np.concatenate(in_threads(edges, blocks, model._cores), axis=1)
 
 
 def _last_alive(model: "SurvivalModel", features: Floats, given: Floats | None) -> Floats:

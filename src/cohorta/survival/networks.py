@@ -13,14 +13,18 @@ from cohorta import settings
 from cohorta.arrays import Floats, Ints
 from cohorta.errors import InputError
 from cohorta.neural.blocks import outputs_of
+from cohorta.neural.first_layer import split_off_sums
 from cohorta.neural.layers import ACTIVATIONS, padded_width
 from cohorta.neural.steps import Network
 from cohorta.neural.training import Member, Schedule, train
 from cohorta.report.progress import progress_bar
+from cohorta.stats.shapley import Sums
 from cohorta.survival.base import SurvivalModel
 from cohorta.table.cohort import Cohort, deal_folds
 from cohorta.table.encoding import Encoding
 from cohorta.table.outcome import Outcome
+
+_MANY_INPUTS = 100
 
 
 class NeuralModel(SurvivalModel):
@@ -93,6 +97,17 @@ class NeuralModel(SurvivalModel):
         """What each member's network gives for these rows."""
         inputs = self._inputs(matrix)
         return [outputs_of(network, inputs) for network in self.networks_]
+
+    def _as_sums(self) -> tuple[Sums, Self] | None:
+        if (width := self.encoding_.width) < _MANY_INPUTS:
+            return None
+        weights, rests = zip(*map(split_off_sums, self.networks_), strict=True)
+
+        def outputs(sums: Floats) -> list[Any]:
+            return list(map(outputs_of, rests, np.split(sums, len(rests), axis=1)))
+
+        sums = Sums(self.encoding_.apply, self.encoding_.sources, np.hstack(weights)[:width])
+        return sums, self._with(_outputs=outputs)
 
     def schedule(self, cohort: Cohort) -> Schedule:
         """How this model trains on a cohort of this size."""

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from cohorta import settings
-from cohorta.arrays import Floats
+from cohorta.arrays import Floats, cached_blocks
 from cohorta.errors import InputError
 from cohorta.likelihood.censored import Mixture, Observation, log_likelihood
 from cohorta.likelihood.distributions import Family, TimeDistribution, find_families
@@ -180,14 +180,16 @@ def _row_derivatives(family: type[TimeDistribution], _: None, block: Any) -> Any
 
 def _derivatives(family: type[TimeDistribution], seen: Observation, terms: Floats, parameters: Floats) -> Any:
     """Each row's log-likelihood, with its gradient and Hessian in the family's parameters."""
-    return over_blocks(partial(_row_derivatives, family), None, (_by_row(terms, parameters), seen), block_rows=2048)
+    block_rows = 2048 if len(terms) < 100_000 else 32_768
+    return over_blocks(partial(_row_derivatives, family), None, (_by_row(terms, parameters), seen), block_rows)
 
 
 def _maximum(family: type[TimeDistribution], seen: Observation, terms: Floats, start: Floats) -> Maximum:
     def objective(parameters: Floats) -> tuple[float, Floats, Floats]:
         values, slopes, curves = _derivatives(family, seen, terms, parameters)
         mixed = terms.T @ curves[:, 0]
-        hessian = np.block([[terms.T @ (curves[:, 0, :1] * terms), mixed], [mixed.T, curves.sum(axis=0)]])
+        own = sum(terms[rows].T @ (curves[rows, 0, :1] * terms[rows]) for rows in cached_blocks(*terms.shape))
+        hessian = np.block([[own, mixed], [mixed.T, curves.sum(axis=0)]])
         return values.sum(), np.append(slopes[:, 0] @ terms, slopes.sum(axis=0)), -hessian
 
     return maximise(objective, start)

@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cohorta.arrays import Floats, own_rows, row_blocks
+from cohorta.arrays import Floats, Ints, own_rows, row_blocks
 from cohorta.errors import InputError, warn
 from cohorta.estimator import Estimator
 from cohorta.metrics import concordance
+from cohorta.stats.shapley import Sums
 from cohorta.survival import summaries
 from cohorta.table.outcome import as_outcome, cause_number
 from cohorta.table.schema import Schema
 from cohorta.table.times import as_times
+from cohorta.threads import in_threads
 
 
 class Predictor(Estimator, ABC):
@@ -42,6 +44,14 @@ class Predictor(Estimator, ABC):
 
     def _from_cells(self, cells: Floats) -> Floats:
         return cells
+
+    def _used_cells(self) -> Ints:
+        """The positions of the cells that may move a prediction."""
+        return np.arange(len(self._cell_names()))
+
+    def _as_sums(self) -> "tuple[Sums, Predictor] | None":
+        """If a few weighted sums are all that counts of many cells: those, and a model that takes them as features."""
+        return None
 
     def _stratum_labels(self, codes: Floats) -> list[str]:
         """For the cells that come from no covariate."""
@@ -160,12 +170,19 @@ class Predictor(Estimator, ABC):
             return self._asked(as_times(np.ravel(times))).reshape(shape)
         return self._asked(as_times(times))[None]
 
+    @property
+    def _cores(self) -> int:
+        return getattr(self, "n_jobs", -1)
+
     def _blocks(self, features: Floats, times: int) -> Iterator[slice]:
         return row_blocks(len(features), features.shape[1] + (times + 128) * (1 + len(self.causes_)))
 
     def _in_blocks(self, cells: Floats, times: int, predict: Callable[[Floats, slice], Floats]) -> Floats:
         """`predict(features, rows)`, for so few rows at a time that only the cells and the result are ever large."""
-        return np.concatenate([predict(self._from_cells(cells[rows]), rows) for rows in self._blocks(cells, times)])
+        blocks = self._blocks(cells, times)
+        return np.concatenate(
+            in_threads(lambda rows: predict(self._from_cells(cells[rows]), rows), blocks, self._cores)
+        )
 
     def _predict_states(self, X: Any, times: Any, given: Any, which: int | slice) -> Floats:
         cells = self._cells(self._table(X, for_survival=which == 0 or given is not None))
@@ -193,4 +210,4 @@ class Predictor(Estimator, ABC):
             known = None if start is None else own_rows(start, rows)
             return np.clip(self._curves(features[rows], own_rows(grid, rows), known)[:, which], 0, 1)
 
-        return np.concatenate([states(rows) for rows in self._blocks(features, grid.shape[1])])
+        return np.concatenate(in_threads(states, self._blocks(features, grid.shape[1]), self._cores))

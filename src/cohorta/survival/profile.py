@@ -13,7 +13,8 @@ from cohorta.table.cohort import Cohort
 from cohorta.table.encoding import Encoding, Inputs
 from cohorta.table.exposure import FEWEST_TOGETHER, safe_covariance
 from cohorta.table.schema import Column, Schema
-from cohorta.table.values import clean_text
+from cohorta.table.values import clean_labels
+from cohorta.threads import in_threads
 
 STAND_INS = 40
 # Summaries come from a sample, so that they cost a large fit nothing.
@@ -68,18 +69,25 @@ class Profile:
     def distance(self, matrix: Floats) -> Floats:
         """The squared Mahalanobis distance of each row's normal scores from the cohort's centre."""
         blocks = row_blocks(len(matrix), 4 * len(self.spread))
-        return np.concatenate([_distances(self.scores(matrix[rows]), self.correlation, self.rows) for rows in blocks])
+        return np.concatenate(
+            in_threads(lambda rows: _distances(self.scores(matrix[rows]), self.correlation, self.rows), blocks)
+        )
+
+    def out_of_range(self, matrix: Floats) -> tuple[Bools, Bools]:
+        """The cells below the `limits`, and those above."""
+        return matrix < self.limits[0], matrix > self.limits[1]
 
     def unusual(self, schema: Schema, table: pd.DataFrame, matrix: Floats) -> pd.DataFrame:
         """`table` has the used columns, in order, and `matrix` is how they were read."""
         share = _SHARES[np.maximum(np.searchsorted(self.distances, self.distance(matrix) * (1 - 1e-6)) - 1, 0)]
         reasons = np.full(len(matrix), "", dtype=object)
+        below, above = self.out_of_range(matrix)
         for index, column in enumerate(schema.used):
-            cells, gaps = matrix[:, index], np.isnan(matrix[:, index])
+            gaps = np.isnan(matrix[:, index])
             new = unknown_labels(column, table.iloc[:, index]) if column.levels else np.zeros_like(gaps)
             for rows, fault in (
-                (cells < self.limits[0, index], "is below the training range"),
-                (cells > self.limits[1, index], "is above the training range"),
+                (below[:, index], "is below the training range"),
+                (above[:, index], "is above the training range"),
                 (new, f"has a label {'that was rare or ' * bool(column.pooled)}not seen in training"),
                 (gaps & ~new & (not column.missing), "was never missing in training"),
             ):
@@ -109,7 +117,7 @@ def reasons_of(flags: pd.DataFrame) -> pd.Series:
 
 def unknown_labels(column: Column, cells: pd.Series) -> Bools:
     """The cells that hold none of a category's levels, even if the model pools them with its rare labels."""
-    return np.isnan(replace(column, pooled=0).read(cells, report=False)) & clean_text(cells).notna().to_numpy()
+    return np.isnan(replace(column, pooled=0).read(cells, report=False)) & (clean_labels(cells)[0] >= 0)
 
 
 def _coarsened(values: Floats) -> Floats:

@@ -142,16 +142,17 @@ class RegressionModel(SurvivalModel):
         design = Design.learn(cohort.schema, cohort.matrix, self.reference, self.splines, self.interactions)
         if not self._is_penalised() and len(design.names) > min(MAX_UNPENALISED_TERMS, 2 * len(cohort)):
             raise InputError(f"{len(design.names):,} terms are too many for {len(cohort):,} rows. Use CoxNet.")
-        base = design.base(cohort.matrix)
-        filled = design.filled(base)
-        self.design_ = design.standardised(filled, self._strata_codes(cohort), not self._is_penalised())
+        strata, drop_collinear = self._strata_codes(cohort), not self._is_penalised()
+        self.design_ = design.standardised(design.filled(design.base(cohort.matrix)), strata, drop_collinear)
         causes = [int(cause) + 1 for cause in np.flatnonzero(cohort.outcome.event_counts)]
         solvers = [self._solver(cohort, cause) for cause in causes]
-        terms = self.design_.terms(filled)
+        terms = self._terms(cohort.matrix)
         estimates = {cause: solve(terms) for cause, solve in zip(causes, solvers, strict=True)}
         self._keep_fits(estimates, cohort.inference)
-        self.imputations_ = self.imputations if filled is not base and self._infers(cohort) else 0
-        pooled = self._imputed(cohort, base, solvers) if self.imputations_ else [[] for _ in causes]
+        self.imputations_ = self.imputations if self._infers(cohort) and not cohort.complete.all() else 0
+        pooled = (
+            self._imputed(cohort, design.base(cohort.matrix), solvers) if self.imputations_ else [[] for _ in causes]
+        )
         self._tabulate(estimates, pooled, dict(enumerate(cohort.outcome.event_counts.tolist(), start=1)))
 
     def adopt(self, design: Design, estimates: dict[int, Estimate], events: dict[int, int]) -> None:

@@ -1,7 +1,7 @@
 """Trees that scikit-learn grew, as plain arrays that a model file can hold, and the table that they read."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -84,6 +84,10 @@ class TreeModel(SurvivalModel):
     def _inputs(self, matrix: Floats) -> Floats:
         """Ranks, so that units do not matter. A column of zeros stands in if there is no covariate."""
         return self.encoding_.apply(matrix, max(self.encoding_.width, 1), missing=np.nan)
+
+    def _cells_split_by(self, forests: Iterable[Trees]) -> Ints:
+        sources = self.encoding_.sources
+        return np.unique(sources[np.isin(range(len(sources)), np.concatenate([own.feature for own in forests]))])
 
     def _states(self, features: Floats, times: Floats) -> Floats:
         return self.bins_.interpolate(masses_from_hazards(self._bin_hazards(self._inputs(features))), times)

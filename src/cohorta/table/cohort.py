@@ -77,7 +77,7 @@ class Cohort:
     @property
     def complete(self) -> Bools:
         """The rows with no missing covariate."""
-        return np.isnan(self.matrix).sum(axis=1) == 0
+        return np.logical_not(np.isnan(self.matrix).any(axis=1))
 
     @property
     def is_wide(self) -> bool:

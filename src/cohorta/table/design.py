@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from cohorta import store
-from cohorta.arrays import Floats, Ints, cached_blocks, own_rows, products_of, row_blocks
+from cohorta.arrays import Bools, Floats, Ints, cached_blocks, own_rows, products_of, row_blocks
 from cohorta.errors import InputError, quoted, warn
 from cohorta.table.exposure import safe_covariance
 from cohorta.table.frames import find_column
 from cohorta.table.schema import Column, Schema
 from cohorta.table.values import label_key
+from cohorta.threads import in_threads
 
 MAX_TERMS = 100_000
 # Above this many columns, a missing cell is filled with its column's mean and not from the other columns.
@@ -96,6 +97,12 @@ class Design:
     def kept_names(self) -> list[str]:
         return [self.names[index] for index in self.kept]
 
+    def behind(self, terms: Bools) -> Ints:
+        """The columns that some of the kept `terms` may depend on."""
+        if self.base_precision is not None or self.interactions or self.knots:
+            return np.arange(len(self.levels))
+        return np.unique(np.searchsorted([block.stop for block in self.blocks], self.kept[terms], "right"))
+
     def base(self, matrix: Floats) -> Floats:
         """NaN where a cell is missing."""
         blocks = self.blocks
@@ -109,8 +116,11 @@ class Design:
     def terms_of(self, matrix: Floats) -> Floats:
         """All the steps, with no large array but the result."""
         terms = np.empty((len(matrix), len(self.kept)))
-        for rows in row_blocks(len(matrix), min(8 * len(self.names), 256)):
+
+        def fill(rows: slice) -> None:
             terms[rows] = self.terms(self.filled(self.base(matrix[rows])))
+
+        in_threads(fill, row_blocks(len(matrix), min(8 * len(self.names), 256)))
         return terms
 
     def filled(self, base: Floats) -> Floats:

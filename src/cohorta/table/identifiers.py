@@ -9,7 +9,7 @@ import pandas as pd
 
 from cohorta.arrays import Floats, Ints
 from cohorta.table.choices import stated
-from cohorta.table.values import clean_text, is_text, label_key
+from cohorta.table.values import clean_labels, is_text, label_key
 
 _PERSON = "patient|pat|pt|subject|subj|usubj|participant|person|individual|case|record"
 _CODE = "id|ids|no|nr|num|number|code|key|identifier|name"
@@ -106,7 +106,7 @@ def is_free_text(column: pd.Series) -> bool:
 def group_codes(column: pd.Series) -> Ints:
     """0, 1, 2... for each distinct value, in order of appearance. Each missing cell is a group of its own."""
     if is_text(column):
-        codes, labels = pd.factorize(clean_text(column))
+        codes, labels = clean_labels(column)
         codes = np.append(pd.factorize(np.array([label_key(x, False) for x in labels], dtype=object))[0], -1)[codes]
     else:
         codes = pd.factorize(column)[0]

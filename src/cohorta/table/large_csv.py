@@ -102,6 +102,8 @@ def _read(content: pa.Buffer, choices: Choices) -> TidyFile | None:
     texts = [name for name, kind in types.items() if kind == pa.large_string()]
     if _has_surprise(table, texts) or (padded and padded != sum(_padded_codes(parsed[name]) for name in texts)):
         return None
+    del parsed
+    pa.default_memory_pool().release_unused()  # Arrow would keep as much again as the table takes.
     rest = Cells(
         table[texts], ends.separator, choices=choices, shown=frozenset({mark} if pa.float64() in types.values() else ())
     )

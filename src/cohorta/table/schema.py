@@ -59,8 +59,8 @@ class Column:
     def read(self, cells: pd.Series, report: bool) -> Floats:
         """Numbers, days since 1970, or positions in `levels`; NaN where missing."""
         if self.kind == "category":
-            cells = values.clean_text(cells)
-            result, gaps = self._codes(cells, report), cells.hasnans
+            codes, labels = values.clean_labels(cells)
+            result, gaps = self._places(labels, report)[codes], (codes < 0).any()
         else:
             result = _days(cells, self.dayfirst) if self.kind == "date" else values.as_numbers(cells).to_numpy()
             result = np.where(np.isin(result, self.na), np.nan, result) if self.na else result
@@ -71,8 +71,8 @@ class Column:
             raise InputError(f"Column {self.name!r} has {counted(infinite, 'infinite value')}. Correct or empty them.")
         return result
 
-    def _codes(self, cells: pd.Series, report: bool) -> Floats:
-        codes, labels = pd.factorize(cells)
+    def _places(self, labels: pd.Index, report: bool) -> Floats:
+        """Each label's position in `levels`, and then NaN."""
         known = {values.label_key(level, self.fold_case): code for code, level in enumerate(self.levels)}
         # A file in which every label looks like a number turns '2.50' into 2.5.
         known = {
@@ -86,7 +86,7 @@ class Column:
                 f"{quoted(self.levels)}, and treats any other label as {OTHER if self.pooled else 'missing'}."
             )
         fallback = known[OTHER] if self.pooled else np.nan
-        return np.array([known.get(key, fallback) for key in keys] + [np.nan])[codes]
+        return np.array([known.get(key, fallback) for key in keys] + [np.nan])
 
 
 @store.register
@@ -209,7 +209,8 @@ def missing_codes(cells: pd.Series) -> tuple[float, ...]:
 
 def category_of(cells: pd.Series, pool: bool = True) -> Column:
     """Any column as a category. With `pool`, the rare labels of a many-valued one become one level."""
-    counts = values.clean_text(cells).value_counts().sort_index().sort_values(ascending=False, kind="stable")
+    codes, labels = values.clean_labels(cells)
+    counts = pd.Series(np.bincount(codes + 1)[1:], labels).sort_index().sort_values(ascending=False, kind="stable")
     # Genotypes AA, Aa and aa differ only in case, and merging them would leave nothing.
     fold_case = len({values.label_key(label) for label in counts.index}) > 1 or len(counts) == 1
     fold_case &= not values.are_genotypes(set(counts.index))

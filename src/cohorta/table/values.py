@@ -43,6 +43,13 @@ def clean_text(column: pd.Series) -> pd.Series:
     return text.mask(text.str.lower().isin(MISSING))
 
 
+def clean_labels(column: pd.Series) -> tuple[Ints, pd.Index]:
+    """`pd.factorize` of `clean_text`, which looks at each spelling only once."""
+    positions, spellings = pd.factorize(column.astype(TEXT))
+    codes, labels = pd.factorize(clean_text(pd.Series(spellings)))
+    return np.append(codes, -1)[positions], labels
+
+
 def label_key(value: Any, fold_case: bool = True) -> str:
     """One spelling for labels that mean the same: 'Male ' and 'male.'; 2, 2.0 and '2'; True, 'TRUE' and 1."""
     text = unicodedata.normalize("NFKC", " ".join(str(value).split()))

@@ -15,11 +15,12 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from cohorta.errors import InputError
 from cohorta.files import PathLike, atomic_write, check_writable_format
 from cohorta.table.spelling import spelled_as_number
-from cohorta.table.values import is_text
+from cohorta.table.values import TEXT, is_text
 
 _PACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
     ".gz": lambda file: gzip.GzipFile("", "wb", 6, file, mtime=0),
@@ -69,12 +70,17 @@ def _write_text(batches: Iterable[pd.DataFrame], file: IO[Any], separator: str, 
 
 
 def _spelled(column: pd.Series, digits: int) -> pd.Series:
-    """Numbers to so many significant digits. Each distinct one is spelled once, since that is the slow part."""
-    positions, numbers = pd.factorize(column.to_numpy(float, na_value=np.nan) + 0.0)  # Adding 0 turns -0 into 0.
+    """Numbers to so many significant digits, as %g gives them. Arrow spells those that need no exponent."""
+    numbers = column.to_numpy(float, na_value=np.nan) + 0.0  # Adding 0 turns -0 into 0.
+    size, present = np.abs(numbers), ~np.isnan(numbers)
+    usual = (numbers == 0) | ((size >= 1e-4) & (size < 1e9))
+    shift = 10.0 ** (digits - 1 - np.floor(np.log10(np.where(usual & (size > 0), size, 1))))
+    rounded = pa.array(np.rint(np.where(usual, numbers, 0) * shift) / shift, mask=~present)
     # Long whole numbers, such as identifiers with a gap among them, keep every digit.
-    whole = len(numbers) and 1e10 <= abs(numbers).max() < 2**53 and (numbers % 1 == 0).all()
+    whole = 1e10 <= size[present].max(initial=0) < 2**53 and (numbers[present] % 1 == 0).all()
     form = "%d" if whole else f"%.{digits}g"
-    return pd.Series(np.array([*map(form.__mod__, numbers.tolist()), ""], object)[positions], column.index, object)
+    others = pa.array(map(form.__mod__, numbers[present & ~usual].tolist()), pa.large_string())
+    return pd.Series(pc.replace_with_mask(rounded.cast(others.type), present & ~usual, others), column.index, TEXT)
 
 
 def _defused(column: pd.Series) -> pd.Series:
