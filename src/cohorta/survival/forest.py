@@ -44,7 +44,8 @@ class SurvivalForest(TreeModel):
     _rules: ClassVar[Mapping[str, settings.Rule]] = {
         "trees": settings.whole(1, 10_000),
         "leaf_size": settings.whole(5, 10**9),
-        "feature_share": settings.number("a number above 0 and at most 1", lambda value: 0 < value <= 1),
+        "feature_share": settings.number("a number above 0 and at most 1", lambda value: 0 < value <= 1)
+        | settings.one_of(None),
         "bins": settings.whole(1, 1000),
         "random_state": settings.SEED,
         "n_jobs": settings.JOBS,
@@ -55,7 +56,7 @@ class SurvivalForest(TreeModel):
         *,
         trees: int = 100,
         leaf_size: int = 7,
-        feature_share: float = 0.3,
+        feature_share: float | None = None,
         bins: int = 32,
         random_state: int | None = None,
         n_jobs: int = -1,
@@ -67,7 +68,7 @@ class SurvivalForest(TreeModel):
         forest = RandomForestRegressor(
             self.trees,
             min_samples_leaf=max(self.leaf_size, round(min(len(y), _MAX_TREE_ROWS) ** 0.5 / 4)),
-            max_features=float(self.feature_share),
+            max_features=float(self.feature_share or min(0.3, 3 / inputs.shape[1] ** 0.5)),
             max_samples=min(len(y), _MAX_TREE_ROWS),
             random_state=np.random.default_rng(self.random_state).integers(2**32),
             n_jobs=self.n_jobs,
@@ -128,6 +129,9 @@ class SurvivalForest(TreeModel):
             # The level keeps the number of events that the whole forest expects.
             level = -np.log(np.average(np.exp(slope * _bounded_log(whole)), weights=due * whole + 1e-300))
             self.corrections_[:, index, 0] = level, slope
+
+    def _used_cells(self) -> Ints:
+        return self._cells_split_by([self.trees_])
 
     def _band_weights(self) -> Weights:
         return Weights(members=2.2, sampling=1.4, residual=0.8, curvature=7.0)
