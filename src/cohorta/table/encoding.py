@@ -72,10 +72,10 @@ class Encoding:
         `missing` stands in for a missing cell; its flag is always a number.
         """
         out = np.zeros((len(matrix), width or self.width), dtype=np.float32)
-        sources = self.sources
-        flags = np.flatnonzero(np.diff(sources, append=-1))[[own.missing_share is not None for own in self.columns]]
+        sources, flagged = self.sources, np.flatnonzero([own.missing_share is not None for own in self.columns])
+        flags = np.searchsorted(sources, flagged, "right") - 1
         others = np.delete(np.arange(len(sources)), flags)
-        shares = np.array([self.columns[index].missing_share for index in sources[flags]], float)
+        shares = np.array([self.columns[index].missing_share for index in flagged], float)
         centre = np.concatenate([np.empty(0), *(own.centre for own in self.columns)])[:, None]
         spread = np.array([own.spread for own in self.columns])[sources[others], None]
         for rows in row_blocks(len(matrix), 256):  # Writing columns is slow unless the rows stay in the cache.
@@ -85,7 +85,7 @@ class Encoding:
             inputs /= spread
             np.copyto(inputs, missing, where=gaps[sources[others]])
             out[rows, others if len(flags) else slice(len(others))] = inputs.T
-            out[rows, flags] = gaps[sources[flags]].T - shares
+            out[rows, flags] = gaps[flagged].T - shares
         return out
 
     def roles(self) -> tuple[Bools, Bools, Ints]:
