@@ -114,6 +114,8 @@ def days(table):
         (("2020-01-01 14:00", "Europe/Madrid", "2020-01-01", "Europe/Madrid"), 0),
         (("2020-01-01 12:00", "Europe/Madrid", "2020-01-01 17:00", "UTC"), 0.25),
         (("2020-03-28 23:00", "Europe/Madrid", "2020-03-29 06:00", "Europe/Madrid"), 0.25),
+        (("2020-01-01 22:00", "America/New_York", "2020-01-01", None), 0),  # A moment meets a date on its own clock.
+        (("2020-01-01 18:00", "America/New_York", "2020-01-03", None), 1.25),
     ],
 )
 def test_zoned_dates_are_whole_days_apart_and_moments_as_far_as_they_truly_are(dates, expected, tmp_path):
@@ -123,8 +125,12 @@ def test_zoned_dates_are_whole_days_apart_and_moments_as_far_as_they_truly_are(d
     assert list(map(days, tables)) == [expected] * 4
 
 
-def test_a_zoned_moment_meets_a_plain_date_on_its_own_clock():
-    assert days(dated("2020-01-01 22:00", "America/New_York", "2020-01-01", None)) == 0
-    assert days(dated("2020-01-01 18:00", "America/New_York", "2020-01-03", None)) == 1.25
+def test_a_column_whose_offset_changes_keeps_its_moments():
+    starts = ["2020-03-28T23:00+01:00", "2020-03-29 04:00:00 +0200", "2020-03-28T11:00+01:00", "2020-03-28 23:00"]
+    table = pd.DataFrame({"a": starts, "b": "2020-03-29T10:00Z", "died": [1, 0, 1, 0]})
+    assert list(24 * co.outcome(table, start="a", end="b", event="died")["time"]) == pytest.approx([12, 8, 24, 12])
+
+
+def test_a_zoned_moment_on_the_next_day_by_its_own_clock_is_after_a_plain_date():
     with pytest.raises(co.InputError, match="'b' is before 'a'"):
         days(dated("2020-01-02 08:00", "Australia/Sydney", "2020-01-01", None))

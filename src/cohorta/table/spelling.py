@@ -117,7 +117,7 @@ def plain_readings(column: pd.Series, mark: str = ".") -> Readings:
         return {}
     with suppress(pa.ArrowInvalid):
         values = pd.Series(np.array(pc.cast(cells, kind)), column.index, name=column.name, copy=False)
-        return {way: values} if dates or values.abs().max() < 1e15 else {}
+        return {way: values} if dates or np.fmax.reduce(np.abs(values.to_numpy())) < 1e15 else {}
     return {}
 
 
@@ -212,5 +212,10 @@ def parse_dates(text: pd.Series, dayfirst: bool) -> pd.Series:
     days = text.str.replace(_MIDNIGHT, "", regex=True)
     if not days.str.contains(":", regex=False).any():  # Dates alone, which an offset must not move to the day before.
         text = days
-    dates = pd.to_datetime(text, format="mixed", errors="coerce", utc=True)
-    return dates.dt.tz_localize(None).dt.as_unit("us")
+    dates = pd.to_datetime(text, format="mixed", errors="coerce", utc=True).dt.as_unit("us")
+    offsets = text.str.extract(rf":\d\d(?:\.\d+)?({_OFFSET})$", expand=False).where(dates.notna())
+    if offsets.isna().all():
+        return dates.dt.tz_localize(None)
+    # The commonest offset becomes the column's zone, so that both the moments and the clock on the wall are kept.
+    usual = pd.Timestamp(f"2000-01-01 00:00{offsets.mode()[0]}")
+    return dates.where(offsets.notna(), dates - usual.utcoffset()).dt.tz_convert(usual.tz)
