@@ -22,6 +22,8 @@ Families = tuple[type[TimeDistribution], ...]
 
 # Bounds the ratio of a component's shape to the cohort's by exp(3), so no component collapses to a spike.
 _MAX_LOG_SHAPE = 3.0
+# Reconstructing a wide table takes most of a step, so that term's mean is taken over a part of the shuffled batch.
+_MANY_INPUTS, _RECONSTRUCTED_ROWS = 512, 32
 
 
 class SavaeRows(NamedTuple):
@@ -117,9 +119,10 @@ class SavaeNetwork(Network):
     def loss(self, rows: SavaeRows, noise: Noise) -> Float[Array, ""]:
         observed, inputs = split_missing(rows.inputs)
         z, kl = self.encoder.draw(inputs, noise)
-        covariates = self.heads.log_likelihood(self.covariate_decoder(z, noise), inputs, observed)
+        some = min(len(z), _RECONSTRUCTED_ROWS) if inputs.shape[1] > _MANY_INPUTS else len(z)
+        covariates = self.heads.log_likelihood(self.covariate_decoder(z[:some], noise), inputs[:some], observed[:some])
         time = jax.vmap(log_likelihood)(self.time_decoder(z, noise), rows.seen)
-        return jnp.mean(self.kl_weight.value * kl - time) - self.reconstruction_weight.value * covariates / len(z)
+        return jnp.mean(self.kl_weight.value * kl - time) - self.reconstruction_weight.value * covariates / some
 
     def validation_loss(self, rows: SavaeRows, counted: Array) -> Float[Array, ""]:
         """Only the time likelihood, since that is what the model is for."""

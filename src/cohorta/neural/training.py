@@ -111,7 +111,7 @@ def _padded(data: Any) -> Any:
     """Rows of zeros up to a power of two. No batch selects them."""
     arrays = jax.tree.leaves(data)
     rows, cells = len(arrays[0]), sum(array[0].size for array in arrays)
-    size = 1 << (max(rows, min(2**14, 2**23 // cells)) - 1).bit_length()
+    size = 1 << (max(rows, min(2**14, 2**21 // cells)) - 1).bit_length()
     return jax.tree.map(lambda array: np.pad(array, [(0, size - rows)] + [(0, 0)] * (array.ndim - 1)), data)
 
 
