@@ -7,6 +7,7 @@ from sklearn.ensemble import RandomForestRegressor
 
 import cohorta as co
 from cohorta.neural.binned import BinnedNetwork, BinnedRows
+from cohorta.survival.bagging import grow_trees
 from cohorta.survival.trees import Trees
 from tests.reference import frame
 
@@ -125,3 +126,26 @@ def test_trees_expect_as_many_cases_of_a_rare_cause_as_there_were(model, rows, c
     fitted = model.with_defaults(0, 1).fit(X, co.outcome(y, "time", "event", censored="none"))
     expected = fitted.predict_incidence(rng.normal(size=(4000, 4)), y["time"].max())[:, 1].mean() * rows
     assert expected == pytest.approx(cases, rel=0.2)
+
+
+@pytest.mark.parametrize("gaps", [0, 0.01, 0.3])
+def test_bagged_trees_are_those_of_scikit_learns_forest(gaps):
+    rng = np.random.default_rng(0)
+    inputs, targets = rng.normal(size=(200, 6)).astype(np.float32), rng.integers(-9, 9, (200, 2)) / 8
+    inputs[rng.random(inputs.shape) < gaps] = np.nan
+    shape, rows = {"min_samples_leaf": 5, "max_features": 0.5}, np.arange(200)
+    forest = RandomForestRegressor(17, max_samples=150, random_state=0, **shape).fit(inputs, targets)
+    seeds = np.array([tree.random_state for tree in forest.estimators_])
+    trees, unseen = grow_trees(inputs, targets, shape, seeds, 150, rows, n_jobs=2)
+    assert_array_equal(np.column_stack([tree.apply(inputs) for tree in trees]), forest.apply(inputs))
+    assert_array_equal(unseen.T, [~np.isin(rows, drawn) for drawn in forest.estimators_samples_])
+
+
+@pytest.mark.parametrize("model", [co.SurvivalForest(trees=40), co.SAVAE(members=2)], ids=type)
+def test_two_columns_are_found_among_six_hundred(model):
+    rng = np.random.default_rng(0)
+    table = rng.normal(size=(1000, 600))
+    log_hazard = 1.5 * (table[:, 0] - table[:, 599])
+    y = frame(rng.exponential(np.exp(-log_hazard)), 1)
+    risk = model.set_params(random_state=0).fit(table[:800], y[:800]).predict_incidence(table[800:], [1.0])
+    assert np.corrcoef(risk[:, 0, 0], log_hazard[800:])[0, 1] > 0.3  # Chance gives 0 with an error of 0.07.

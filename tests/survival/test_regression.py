@@ -6,6 +6,8 @@ from scipy import stats
 
 import cohorta as co
 from cohorta.survival import hazards
+from cohorta.survival.out_of_fold import fit_on_rows, read_rows
+from cohorta.table.cohort import Cohort
 from tests.reference import clinical, frame
 
 X, Y = clinical("gbsg2")
@@ -252,3 +254,22 @@ def test_fine_gray_gives_no_survival_for_several_causes():
     table, y = clinical("melanoma")
     with pytest.raises(co.InputError, match="only each cause's incidence"):
         co.FineGray().fit(table[["age"]], y).predict_survival(table, 100)
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
+def test_a_wide_path_that_is_cut_short_predicts_as_the_whole_one_does(l1_ratio):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(100, 250))).add_prefix("x")
+    y, model = simulated(100, (table["x0"] - table["x1"]).to_numpy(), rng), co.CoxNet(l1_ratio=l1_ratio)
+    short = fit_on_rows(model, Cohort.read(table, y), np.ones(100, bool))
+    assert short.paths_["1"]["deviance"].isna().any()
+    assert_allclose(short.predict_survival(table, [0.5]), model.fit(table, y).predict_survival(table, [0.5]))
+
+
+def test_a_fold_is_read_once_for_all_the_models_that_give_its_columns_the_same_roles():
+    cohort, even = Cohort.read(X, Y), np.arange(len(X)) % 2 == 0
+    first = read_rows(cohort, even)
+    assert read_rows(cohort, even.copy()) is first
+    assert read_rows(cohort, even, lambda table: ["age"]).schema.names("reserved") == ["age"]
+    assert_allclose(read_rows(cohort, ~even).outcome.time, Y["time"][~even])
+    assert_allclose(read_rows(Cohort.read(X, Y.assign(time=7.0)), ~even).outcome.time, 7)

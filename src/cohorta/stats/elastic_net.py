@@ -3,6 +3,8 @@
 The objective is -log partial likelihood / n + penalty * (l1_ratio * sum |b| + (1 - l1_ratio) / 2 * sum b^2).
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from cohorta.arrays import Floats, Ints
@@ -23,19 +25,22 @@ def penalty_grid(sets: RiskSets, terms: Floats, l1_ratio: float, count: int) -> 
     return np.geomspace(steepest / max(l1_ratio, 1e-3), steepest * (0.1 / max(l1_ratio, 0.1) if wide else 1e-3), count)
 
 
-def coefficient_path(sets: RiskSets, terms: Floats, penalties: Floats, l1_ratio: float, tolerance: float) -> Floats:
-    """(penalties, terms). Each solution starts from the one before, so give the penalties in falling order."""
+def coefficient_path(
+    sets: RiskSets, terms: Floats, penalties: Floats, l1_ratio: float, tolerance: float
+) -> Iterator[Floats]:
+    """The coefficients at each penalty. Each solution starts from the one before, so give them in falling order."""
     strengths = penalties * sets.weights.sum()
     if l1_ratio:
         search = _Search(sets, terms)
-        return np.array([search.solve(own * l1_ratio, own * (1 - l1_ratio), tolerance) for own in strengths])
+        yield from (search.solve(own * l1_ratio, own * (1 - l1_ratio), tolerance) for own in strengths)
+        return
     # A ridge solution lies in the span of the rows.
     rotation = np.linalg.qr(terms.T)[0] if terms.shape[1] > len(terms) else None
     terms = terms if rotation is None else terms @ rotation
-    path: list[Floats] = [np.zeros(terms.shape[1])]
+    coef: Floats = np.zeros(terms.shape[1])
     for strength in strengths:
-        path.append(fit_cox(sets, terms, strength, path[-1]).parameters)
-    return np.array(path[1:]) if rotation is None else np.array(path[1:]) @ rotation.T
+        coef = fit_cox(sets, terms, strength, coef).parameters
+        yield coef if rotation is None else rotation @ coef
 
 
 class _Search:

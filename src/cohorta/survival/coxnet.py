@@ -1,14 +1,14 @@
 """Cox regression with a ridge, lasso or elastic-net penalty, chosen by cross-validation."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from cohorta import settings
-from cohorta.arrays import Floats, Ints
+from cohorta.arrays import Bools, Floats, Ints
 from cohorta.stats.cox import fit_cox, sandwich
 from cohorta.stats.elastic_net import coefficient_path, penalty_grid
 from cohorta.stats.partial_likelihood import PartialLikelihood, RiskSets
@@ -20,6 +20,8 @@ from cohorta.table.cohort import Cohort, deal_folds
 
 # Inference needs at least this many events a term.
 _EVENTS_PER_TERM = 2
+# In deviance per event. A path that has risen so far above its lowest point does not come back.
+_CLEARLY_WORSE = 0.15
 _PENALTIES = settings.Rule(
     "a list of numbers above 0",
     lambda value: (
@@ -140,24 +142,44 @@ class CoxNet(ProportionalModel):
             penalties = penalty_grid(sets, terms, self.l1_ratio, int(self.penalties))
         else:
             penalties = np.sort(np.asarray(self.penalties, float))[::-1]
-        path = coefficient_path(sets, terms, penalties, self.l1_ratio, tolerance=1e-8)
-        deviance = np.zeros(len(penalties))
-        fold = deal_folds(
-            sets.failed.astype(int), cohort.patients, self.folds, np.random.default_rng(self.random_state)
-        )
-        for index in range(self.folds if len(penalties) > 1 and len(sets.events) > 1 else 0):
-            if not sets.failed[rest := fold != index].any():
-                continue
-            part, standard = self._risk_sets(cohort[rest], cause), terms[rest]
-            standard -= standard.mean(axis=0)
-            spread = np.sqrt(np.einsum("ij,ij->j", standard, standard) / len(standard))
-            standard /= (spread := np.where(spread > 1e-9, spread, np.inf))
-            log_risks = coefficient_path(part, standard, penalties, self.l1_ratio, tolerance=1e-3) / spread @ terms.T
-            # Verweij and van Houwelingen: what the held-out rows add to the likelihood of the others.
-            gains = [PartialLikelihood(sets, eta).value - PartialLikelihood(part, eta[rest]).value for eta in log_risks]
-            deviance -= 2 * np.array(gains) / len(sets.events)
-        best, label = int(np.argmin(deviance)), self.causes_[cause - 1]
+        # On a wide table nearly all the time goes to the far, overfitted end of the path, which no prediction needs.
+        stops_early = not cohort.inference and cohort.is_wide
+        deviance = self._deviances(cohort, cause, sets, terms, penalties, stops_early)
+        best, label = int(np.nanargmin(deviance)), self.causes_[cause - 1]
+        path = np.full((len(penalties), terms.shape[1]), np.nan)
+        needed = penalties[: best + 1] if stops_early else penalties
+        path[: len(needed)] = list(coefficient_path(sets, terms, needed, self.l1_ratio, tolerance=1e-8))
         chosen = np.arange(len(penalties)) == best
         self.paths_[label] = pd.DataFrame({"penalty": penalties, "deviance": deviance, "chosen": chosen})
         self.path_coef_[label] = path
         return PartialLikelihood(sets, terms @ path[best]), path[best], float(penalties[best])
+
+    def _deviances(
+        self, cohort: Cohort, cause: int, sets: RiskSets, terms: Floats, penalties: Floats, stops_early: bool
+    ) -> Floats:
+        """Cross-validated, per event. If it `stops_early`, they are NaN from where they have clearly turned up."""
+
+        def of_fold(rest: Bools) -> Iterator[float]:
+            part, standard = self._risk_sets(cohort[rest], cause), terms[rest]
+            standard -= standard.mean(axis=0)
+            spread = np.sqrt(np.einsum("ij,ij->j", standard, standard) / len(standard))
+            standard /= (spread := np.where(spread > 1e-9, spread, np.inf))
+            for coef in coefficient_path(part, standard, penalties, self.l1_ratio, tolerance=1e-3):
+                eta = terms @ (coef / spread)
+                # Verweij and van Houwelingen: what the held-out rows add to the likelihood of the others.
+                gain = PartialLikelihood(sets, eta).value - PartialLikelihood(part, eta[rest]).value
+                yield -2 * gain / len(sets.events)
+
+        rng = np.random.default_rng(self.random_state)
+        fold = deal_folds(sets.failed.astype(int), cohort.patients, self.folds, rng)
+        folds = [of_fold(fold != index) for index in range(self.folds) if sets.failed[fold != index].any()]
+        if len(penalties) < 2 or len(sets.events) < 2 or not folds:
+            return np.zeros(len(penalties))
+        if not stops_early:  # One fold's copy of the terms is held at a time.
+            return np.sum([list(own) for own in folds], axis=0)
+        deviance = np.full(len(penalties), np.nan)
+        for index, parts in enumerate(zip(*folds, strict=True)):
+            deviance[index] = sum(parts)
+            if deviance[index] > np.nanmin(deviance) + _CLEARLY_WORSE:
+                break
+        return deviance

@@ -8,20 +8,22 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.ensemble import RandomForestRegressor
 
 from cohorta import settings
 from cohorta.arrays import Bools, Floats, Ints, row_blocks
 from cohorta.stats.recalibration import recalibration
 from cohorta.stats.samples import sample_of
+from cohorta.survival.bagging import grow_trees
 from cohorta.survival.bands import Weights
 from cohorta.survival.bins import exposure
 from cohorta.survival.trees import TreeModel, Trees
 from cohorta.table.cohort import Cohort
 from cohorta.table.outcome import Outcome
+from cohorta.threads import in_threads
 
 # A tree grows on at most this many rows, so that time and the model's size level off.
 _MAX_TREE_ROWS = 20_000
+_MANY_INPUTS = 100
 _MOST_CHECKED_ROWS = 5000
 _SLOPES = (-0.5, 1.0)  # The power stays from a half to 2.
 _SMOOTHING = 0.25  # The Gaussian kernel's width, as a share of the bins.
@@ -65,15 +67,17 @@ class SurvivalForest(TreeModel):
 
     def _fit(self, cohort: Cohort) -> None:
         y, inputs = cohort.outcome, self._learn_inputs(cohort)
-        forest = RandomForestRegressor(
-            self.trees,
-            min_samples_leaf=max(self.leaf_size, round(min(len(y), _MAX_TREE_ROWS) ** 0.5 / 4)),
-            max_features=float(self.feature_share or min(0.3, 3 / inputs.shape[1] ** 0.5)),
-            max_samples=min(len(y), _MAX_TREE_ROWS),
-            random_state=np.random.default_rng(self.random_state).integers(2**32),
-            n_jobs=self.n_jobs,
-        ).fit(inputs, self._residuals(y))
-        grown = [tree.tree_ for tree in forest.estimators_]
+        if inputs.shape[1] > _MANY_INPUTS:  # Coarser values split as well, and sort faster.
+            inputs = np.round(4 * inputs) / 4
+        drawn, lone = min(len(y), _MAX_TREE_ROWS), _lone_rows(cohort)
+        shape = {
+            "min_samples_leaf": max(self.leaf_size, round(drawn**0.5 / 4)),
+            "max_features": float(self.feature_share or 0.3 * min(1, _MANY_INPUTS / inputs.shape[1]) ** 0.5),
+        }
+        seeds = np.random.RandomState(np.random.default_rng(self.random_state).integers(2**32)).randint(
+            2**31 - 1, size=self.trees
+        )
+        grown, unseen = grow_trees(inputs, self._residuals(y), shape, seeds, drawn, lone, self.n_jobs)
         self.trees_ = Trees.of(
             [(t.feature, t.threshold, t.children_left, t.children_right, t.missing_go_to_left) for t in grown]
         )
@@ -81,7 +85,9 @@ class SurvivalForest(TreeModel):
         leaves = -self.trees_.feature.min()
 
         def reached(rows: slice | Ints) -> Ints:
-            return -1 - self.trees_.feature[forest.apply(inputs[rows]) + self.trees_.roots]
+            part = inputs[rows]
+            nodes = np.column_stack(in_threads(lambda tree: tree.apply(part), grown, self.n_jobs))
+            return -1 - self.trees_.feature[nodes + self.trees_.roots]
 
         blocks = row_blocks(len(y), (self.trees + self.baseline_.size + len(self.bins_)) // 4)
         parts = (_membership(reached(rows), leaves).T @ self._counts(y[rows]) for rows in blocks)
@@ -89,9 +95,8 @@ class SurvivalForest(TreeModel):
         self.leaf_events_, self.leaf_exposure_ = self._parts((totals / totals[:, -1:]).astype(np.float32))
 
         self.corrections_ = np.zeros((2, len(self.baseline_), 1))
-        if len(rows := _lone_rows(cohort)):
-            unseen = np.column_stack([~np.isin(rows, drawn, kind="table") for drawn in forest.estimators_samples_])
-            self._learn_power(y[rows], reached(rows), unseen, totals)
+        if len(lone):
+            self._learn_power(y[lone], reached(lone), unseen, totals)
 
     def _residuals(self, y: Outcome) -> Floats:
         """A log-rank test is a comparison of mean martingale residuals, so least-squares splits on them serve."""

@@ -1,7 +1,10 @@
 """Predicting rows with a model that never saw them, on a time grid where the predictions can be scored."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -15,6 +18,10 @@ from cohorta.table.frames import find_columns
 from cohorta.table.outcome import Outcome
 
 GRID_STEPS = 50
+
+# Several models are fitted on a fold in turn, so the last part read of a cohort is kept as long as the cohort is.
+_last_read: WeakKeyDictionary[Cohort, tuple[Any, Cohort]] = WeakKeyDictionary()
+_reading = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,15 @@ class Scoring:
 
 def read_rows(cohort: Cohort, rows: Bools, reserved: Callable[[pd.DataFrame], list[str]] = lambda table: []) -> Cohort:
     """Those rows as a cohort of their own, read anew from their raw values and for prediction only."""
+    key = rows.tobytes(), reserved(cohort.table)
+    with _reading:
+        if _last_read.get(cohort, [None])[0] != key:
+            _last_read.pop(cohort, None)
+            _last_read[cohort] = key, _read(cohort, rows, reserved)
+        return _last_read[cohort][1]
+
+
+def _read(cohort: Cohort, rows: Bools, reserved: Callable[[pd.DataFrame], list[str]]) -> Cohort:
     kept = {
         *find_columns(cohort.table, [column.name for column in cohort.schema.used]),
         *cohort.schema.names("constant", "empty"),

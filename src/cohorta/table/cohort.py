@@ -17,7 +17,7 @@ from cohorta.table.schema import Schema
 from cohorta.table.values import columns_of_kind, day_comes_first, interpret, is_text
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Cohort:
     """`matrix` is `schema.read(table)`. Rows with the same number in `patients` belong to one patient."""
 

@@ -85,7 +85,7 @@ class Design:
             empty,
             empty,
         )
-        return draft._with_filling(draft.base(matrix))
+        return draft._with_filling(matrix)
 
     @property
     def blocks(self) -> list[slice]:
@@ -166,10 +166,11 @@ class Design:
             warn(f"Dropped from the regression: {'; '.join(reasons)}.")
         return replace(self, kept=kept, centre=centre[kept], scale=scale[kept])
 
-    def _with_filling(self, base: Floats) -> "Design":
-        if not np.isnan(mean := base.mean(axis=0)).any():
-            return replace(self, base_mean=mean)
-        gaps = np.isnan(base)
+    def _with_filling(self, matrix: Floats) -> "Design":
+        total = np.sum([self.base(matrix[rows]).sum(axis=0) for rows in row_blocks(len(matrix), 128)], axis=0)
+        if not np.isnan(total).any():
+            return replace(self, base_mean=total / len(matrix))
+        gaps = np.isnan(base := self.base(matrix))
         mean = np.nansum(base, axis=0) / np.maximum((~gaps).sum(axis=0), 1)
         related = base.shape[1] <= MAX_RELATED
         covariance = safe_covariance(np.where(gaps, 0, base - mean)) if related else None

@@ -113,6 +113,8 @@ def _read(content: pa.Buffer, choices: Choices) -> TidyFile | None:
 def _ends(content: pa.Buffer, choices: Choices) -> Cells | None:
     """The first and last rows, if they are UTF-8 and every line below the header is a patient's."""
     head, tail = content[:_END_BYTES].to_pybytes(), content[-_END_BYTES // 4 :].to_pybytes()
+    if head.count(b"\n") < 10:
+        return None
     source = Source("", head[: head.rfind(b"\n") + 1] + tail.partition(b"\n")[2])
     with quiet():
         ends = read_delimited(source, replace(choices, encoding="utf_8"))
