@@ -4,7 +4,6 @@ from typing import Any
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
@@ -15,7 +14,7 @@ from cohorta.neural.layers import Mlp
 class _Summed(eqx.Module):
     """Stands for a linear layer whose sums are among its inputs, from position `start`."""
 
-    bias: Array
+    bias: Floats
     start: int = eqx.field(static=True)
 
     def __call__(self, sums: Array) -> Array:
@@ -31,5 +30,5 @@ def split_off_sums(network: Any) -> tuple[Floats, Any]:
         return [first.layers[0], *([] if first.skip is None else [first.skip])]
 
     layers = entries(network)
-    summed = [_Summed(jnp.asarray(layer.bias), index * len(layers[0].bias)) for index, layer in enumerate(layers)]
+    summed = [_Summed(layer.bias, index * len(layers[0].bias)) for index, layer in enumerate(layers)]
     return np.hstack([layer.weight for layer in layers], dtype=float), eqx.tree_at(entries, network, summed)
