@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import cohorta as co
 from cohorta.table import spelling, values
+from cohorta.table.plain import plain_readings
 from cohorta.table.schema import Schema
 from tests.reference import OUTCOMES, path_of
 
@@ -247,6 +248,6 @@ def test_the_quick_reading_of_plain_columns_equals_the_general_one(data, plain):
     text = pd.Series(cells + data.draw(st.lists(st.sampled_from(ODD_CELLS), max_size=2)), dtype=values.TEXT)
     positions, distinct = values.distinct_cells(text)
     general = {way: values.spread(own, positions, text) for way, own in spelling.readings(distinct).items()}
-    for way, quick in spelling.plain_readings(text).items():
+    for way, quick in plain_readings(text).items():
         assert list(general) == [way]
         pd.testing.assert_series_equal(quick, general[way], check_exact=True)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Parameter
 
 from cohorta.cli.console import say
-from cohorta.cli.options import ANY_FILE, NO_OUTCOME, Names, OptionalOutcome, Pairs, ReadingOptions, pairs
+from cohorta.cli.options import ANY_FILE, NO_OUTCOME, Names, OptionalOutcome, Pairs, ReadingOptions, listed, pairs
 from cohorta.errors import InputError, quoted, reworded
 from cohorta.files import check_outputs
 
@@ -61,11 +61,11 @@ def audit(
     from cohorta.auditing.verdicts import QUESTIONS
     from cohorta.cli import inputs, model_names
 
-    required = [name.lower() for name in inputs.listed(require)]
+    required = [name.lower() for name in listed(require)]
     if wrong := [name for name in required if name not in (*QUESTIONS, "all", "none")]:
         raise InputError(f"`require=` takes {', '.join(QUESTIONS)}, all or none, not {quoted(wrong)}.")
     opened = [inputs.open_file(file, reading) for file in files]
-    excluded = inputs.listed(exclude, [name for cells in opened for name in cells.text])
+    excluded = listed(exclude, [name for cells in opened for name in cells.text])
     tables = []
     for file, cells in zip(files, opened, strict=True):
         kept = list(without(cells.text, excluded))

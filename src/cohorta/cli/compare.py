@@ -4,7 +4,7 @@ import textwrap
 from pathlib import Path
 
 from cohorta.cli.console import say, say_table
-from cohorta.cli.options import ANY_COLUMNS, ANY_FILE, ColumnOptions, Names, OutcomeOptions, ReadingOptions
+from cohorta.cli.options import ANY_COLUMNS, ANY_FILE, ColumnOptions, Names, OutcomeOptions, ReadingOptions, listed
 from cohorta.files import check_outputs
 from cohorta.report.numbers import interval
 from cohorta.scheduling import cluster
@@ -48,7 +48,7 @@ def compare(
 
     cells = inputs.open_columns(file, reading)
     y = inputs.read_outcome(cells, outcome)
-    chosen = [model_names.build_model(name, {}, seed) for name in inputs.listed(models)] or None
+    chosen = [model_names.build_model(name, {}, seed) for name in listed(models)] or None
     cohort = inputs.read_cohort(cells, y, columns)
     describe.describe_table(file, y, cohort, cells.names)
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from cohorta.cli.console import say, say_table
-from cohorta.cli.options import ANY_FILE, Names, ReadingOptions, pairs
+from cohorta.cli.options import ANY_FILE, Names, ReadingOptions, listed, pairs
 from cohorta.errors import InputError, OutputError, counted
 from cohorta.files import check_outputs
 
@@ -71,7 +71,7 @@ def explain(
     from cohorta.table.times import as_times
 
     fitted, cells = saved_model.load(model), inputs.open_columns(file, reading)
-    page_times = as_times(inputs.listed(times)) if times else None
+    page_times = as_times(listed(times)) if times else None
     saved_model.refuse_late(fitted, np.append([] if page_times is None else page_times, time or 0))
     table, labels = (
         saved_model.patients(fitted, cells),
@@ -85,7 +85,7 @@ def explain(
     if patient is not None:
         result, labels = result.of_rows(rows := _find(labels, patient)), labels.iloc[rows]
     changed = result.what_if(_changes(result, what_if, cells.choices.dayfirst)) if what_if else None
-    effects = [result.effect(name) for name in inputs.listed(effect, result.columns)]
+    effects = [result.effect(name) for name in listed(effect, result.columns)]
     names = [
         ", ".join(f"{column} {label}" for column, label in row.items())
         for row in labels[:_MOST_PAGES].to_dict("records")

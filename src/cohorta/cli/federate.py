@@ -11,7 +11,7 @@ from cyclopts import Group, Parameter
 import cohorta
 from cohorta.cli import federate_sites, federate_tables
 from cohorta.cli.console import say, say_table
-from cohorta.cli.options import ANY_FILE, Names, ReadingOptions
+from cohorta.cli.options import ANY_FILE, Names, ReadingOptions, listed
 from cohorta.errors import InputError
 from cohorta.files import check_outputs
 
@@ -57,7 +57,7 @@ class StudyOptions:
 
     def build(self) -> tuple[Any, dict[str, Any]]:
         """The unfitted model, and the options of `co.federate`."""
-        from cohorta.cli import inputs, model_names
+        from cohorta.cli import model_names
 
         name, settings = self.model.lower(), model_names.parse_settings(self.settings)
         if name not in _MODELS or (name == "curves" and settings):
@@ -67,7 +67,7 @@ class StudyOptions:
         else:
             model = name if name == "curves" else model_names.build_model(name, settings, self.seed)
         options = {key: getattr(self, key) for key in ("time", "start", "event", "rounds", "local_epochs", "proximal")}
-        lists = {key: inputs.listed(getattr(self, key)) for key in ("censored", "causes", "exclude", "categorical")}
+        lists = {key: listed(getattr(self, key)) for key in ("censored", "causes", "exclude", "categorical")}
         return model, options | lists
 
 
@@ -99,7 +99,6 @@ def simulate(
         scheduler: Run the strategies on the Dask cluster at this address, whose workers then see the table.
     """
     check_outputs([out], [file])
-    from cohorta.cli import inputs
     from cohorta.federated.site import Site
     from cohorta.federated.study import Policy, make_study
     from cohorta.table.write import write_table
@@ -108,7 +107,7 @@ def simulate(
     plan = make_study(["all", "test"], model, None, study.seed, **options)
     table = federate_tables.read_site_table(file, reading, plan.used, [study.event, site])
     whole = Site("all", table, plan, Policy())
-    federate_tables.refuse_leaks(whole, [*inputs.listed(keep), *filter(None, [site])])
+    federate_tables.refuse_leaks(whole, [*listed(keep), *filter(None, [site])])
     with cohorta.cluster(scheduler):
         scores = cohorta.simulate_federation(
             table,
@@ -116,7 +115,7 @@ def simulate(
             site=site,
             scenario=scenario,
             column=column,
-            strategies=inputs.listed(strategies),
+            strategies=listed(strategies),
             random_state=study.seed,
             **options,
         )
@@ -154,15 +153,14 @@ def prepare(
         min_sites: Stop if fewer sites answer; 1 by default.
         check: Whether each site tests, on its own held-out rows, if joining helped.
     """
-    from cohorta.cli import inputs
     from cohorta.federated import preparing
     from cohorta.federated.study import make_study
     from cohorta.table.times import as_times
 
     model, options = study.build()
     options |= {"entry": entry, "by": by, "min_sites": min_sites, "check": check, "name": secrets.token_hex(8)}
-    grid = as_times(inputs.listed(times)).tolist() if times else None
-    plan = make_study(inputs.listed(sites), model, strategy, study.seed, times=grid, **options)
+    grid = as_times(listed(times)).tolist() if times else None
+    plan = make_study(listed(sites), model, strategy, study.seed, times=grid, **options)
     preparing.prepare(folder, plan, address)
     say(f"Wrote a folder for each of {len(plan.sites)} sites in {folder}. Hand each one to its own site only.")
     say("Each site says in its site.toml what may leave it, and then runs:")

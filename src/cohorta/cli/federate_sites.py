@@ -6,7 +6,7 @@ from pathlib import Path
 from cohorta.cli.console import say, say_table
 from cohorta.cli.federate_results import finish, write_result
 from cohorta.cli.federate_tables import open_site
-from cohorta.cli.options import ANY_FILE, Names, ReadingOptions
+from cohorta.cli.options import ANY_FILE, Names, ReadingOptions, listed
 from cohorta.errors import InputError, warn
 from cohorta.files import check_outputs
 
@@ -112,7 +112,6 @@ def import_(
         without: Sites that sent none. Every site must name the same ones.
         keep: Learn from these columns although they seem to give the outcome away.
     """
-    from cohorta.cli.inputs import listed
 
     site = open_site(folder, table, keep, reading, must_send=False)
     state = site.take(list(bundles), listed(without))

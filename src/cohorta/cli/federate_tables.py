@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cohorta.cli.options import Names, ReadingOptions
+from cohorta.cli.options import Names, ReadingOptions, listed
 from cohorta.errors import InputError, quoted, warn
 from cohorta.files import check_outputs
 
@@ -40,7 +40,6 @@ def refuse_leaks(site: "Site", kept: Iterable[str]) -> None:
 
 
 def open_site(path: Path, table: Path, keep: Names, reading: ReadingOptions, must_send: bool) -> "SiteFolder":
-    from cohorta.cli.inputs import listed
     from cohorta.federated.folders import SiteFolder
     from cohorta.table.frames import loose_name
 

@@ -15,6 +15,7 @@ from cohorta.cli.options import (
     OutcomeOptions,
     ReadingOptions,
     RegressionOptions,
+    listed,
     pairs,
 )
 from cohorta.errors import FitError, InputError, counted
@@ -88,7 +89,6 @@ def fit(
 
 
 def _regression_settings(options: RegressionOptions) -> dict[str, Any]:
-    from cohorta.cli.inputs import listed
 
     given = {name: getattr(options, name) for name in ("missing", "penalty", "weights", "cluster", "frailty")}
     given |= {name: listed(getattr(options, name)) for name in ("splines", "interactions", "strata")}

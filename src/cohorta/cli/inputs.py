@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from cohorta.cli.options import ColumnOptions, OutcomeOptions, ReadingOptions, pairs
+from cohorta.cli.options import ColumnOptions, OutcomeOptions, ReadingOptions, listed, pairs
 from cohorta.errors import InputError, quoted
 from cohorta.table.choices import Choices, state
 from cohorta.table.cohort import Cohort
@@ -16,12 +16,6 @@ from cohorta.table.identifiers import is_identifier, named_as_identifier
 from cohorta.table.outcome import outcome
 from cohorta.table.read import Cells, read_cells, read_columns
 from cohorta.table.values import columns_of_kind, day_comes_first
-
-
-def listed(values: Iterable[str], whole: Collection[str] = ()) -> list[str]:
-    """Repeated options and comma-separated lists as one list. A value in `whole` keeps its commas."""
-    parts = (part for value in values for part in ([value] if value in whole else value.split(",")))
-    return [part.strip() for part in parts if part.strip()]
 
 
 def open_columns(file: Path, reading: ReadingOptions) -> Columns:

@@ -1,6 +1,6 @@
 """Groups of options that several commands share."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -56,7 +56,6 @@ class OptionalOutcome:
 
     def named(self, cells: "Cells") -> dict[str, Any]:
         """The options of `co.audit`. A value that is one of the file's own labels keeps its commas."""
-        from cohorta.cli.inputs import listed
         from cohorta.table.frames import find_column
 
         labels = set(cells.text[find_column(cells.text, self.event)].unique()) if self.event else set()
@@ -148,3 +147,9 @@ def pairs(texts: Iterable[str], option: str) -> dict[str, str]:
     if wrong := [name for name, equals, _ in parts if not equals]:
         raise InputError(f"{option} takes NAME=VALUE, not {wrong[0]!r}.")
     return {name.strip(): value.strip() for name, _, value in parts}
+
+
+def listed(values: Iterable[str], whole: Collection[str] = ()) -> list[str]:
+    """Repeated options and comma-separated lists as one list. A value in `whole` keeps its commas."""
+    parts = (part for value in values for part in ([value] if value in whole else value.split(",")))
+    return [part.strip() for part in parts if part.strip()]

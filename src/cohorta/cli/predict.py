@@ -7,7 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from cohorta.cli.console import say
-from cohorta.cli.options import ANY_FILE, Names, ReadingOptions
+from cohorta.cli.options import ANY_FILE, Names, ReadingOptions, listed
 from cohorta.errors import counted
 from cohorta.files import check_outputs
 
@@ -48,9 +48,9 @@ def predict(
     from cohorta.table.write import write_table
 
     fitted, cells = saved_model.load(model), inputs.open_columns(file, reading)
-    request = predictions.Request.read(fitted, cells, inputs.listed(times), given, extrapolate, level)
+    request = predictions.Request.read(fitted, cells, listed(times), given, extrapolate, level)
     labels = predictions.row_labels(fitted, cells, inputs.named_columns(cells, identifiers))
-    table = request.table(labels, inputs.listed(show))
+    table = request.table(labels, listed(show))
     if plot is not None:
         request.draw(labels, plot)
     write_table(table, out)

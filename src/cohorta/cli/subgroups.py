@@ -39,7 +39,7 @@ def subgroups(
     from cohorta.cli import describe, inputs, model_names
     from cohorta.cli.predictions import row_labels
     from cohorta.evaluation.subgroups import default_model, find_subgroups
-    from cohorta.evaluation.subgroups_page import findings, group_rows
+    from cohorta.evaluation.subgroups_words import findings, group_rows
     from cohorta.table.write import write_table
 
     cells = inputs.open_columns(file, reading)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from cohorta.cli.console import say, say_table
-from cohorta.cli.options import ANY_FILE, OUTCOME, Names, OutcomeOptions, ReadingOptions
+from cohorta.cli.options import ANY_FILE, OUTCOME, Names, OutcomeOptions, ReadingOptions, listed
 from cohorta.errors import InputError, counted
 from cohorta.files import check_outputs
 
@@ -74,7 +74,7 @@ def validate(
     updater = None if update is None else getattr(co, _UPDATES[update.lower()])(fitted)
     if updater is not None and "random_state" in updater.get_params(deep=False):
         updater.set_params(random_state=seed)
-    result = co.validate(fitted, X, y, inputs.listed(times) or None, by=X[groups], update=updater, random_state=seed)
+    result = co.validate(fitted, X, y, listed(times) or None, by=X[groups], update=updater, random_state=seed)
 
     scored = result.outcome
     say(f"{result.name} on {counted(len(scored), 'row')}, with {counted(int(scored.event_counts.sum()), 'event')}:")
@@ -101,7 +101,7 @@ def validate(
 
 
 def _print(result: "Validation") -> None:
-    from cohorta.evaluation.validation_page import findings, score_rows
+    from cohorta.evaluation.validation_words import findings, score_rows
     from cohorta.report.numbers import p_value
 
     alike = [name for name in ("group", "cause") if len(result.scores.index.unique(name)) == 1]

@@ -66,7 +66,7 @@ class Subgroups:
     distinctions: pd.DataFrame
 
     def __repr__(self) -> str:
-        from cohorta.evaluation.subgroups_page import findings
+        from cohorta.evaluation.subgroups_words import findings
 
         return "\n".join(findings(self))
 

@@ -13,6 +13,7 @@ from cohorta.errors import InputError, quoted
 from cohorta.table import doubts, edits, spelling
 from cohorta.table.columns import Columns
 from cohorta.table.identifiers import certainly_identifies, named_as_code, named_as_date
+from cohorta.table.plain import may_contain
 from cohorta.table.values import Interpreter, clean_text, distinct_cells, is_text, remedy, spread
 
 AS_WRITTEN = pd.StringDtype("pyarrow")
@@ -131,7 +132,7 @@ class Cells(Columns):
         written = self._edited[name]
         if not spelling.spelled_as_number(clean_text(written.iloc[:50]).dropna()).all():
             return False
-        if not spelling.may_contain(pa.array(written), ".eE"):
+        if not may_contain(pa.array(written), ".eE"):
             return False
         text = distinct_cells(written)[1]
         dotted = text.str.fullmatch(r"\d+(?:\.\d*[1-9]\d*|[eE]\d+)")

@@ -13,9 +13,10 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from cohorta.errors import InputError, warn
-from cohorta.table import layout, limits, spelling
+from cohorta.table import layout, limits
 from cohorta.table.cells import AS_WRITTEN, Cells
 from cohorta.table.choices import Choices
+from cohorta.table.plain import may_contain
 from cohorta.table.source import Source
 
 
@@ -89,7 +90,7 @@ def swallowing_row(cells: pa.Table, separator: str) -> int | None:
     """
     found: list[int] = []
     for place, column in enumerate(cells.columns):
-        if column.type == pa.large_string() and spelling.may_contain(column, "\r\n"):
+        if column.type == pa.large_string() and may_contain(column, "\r\n"):
             rows = np.flatnonzero(pc.match_substring_regex(column, r"[\r\n]").fill_null(False))
             ends = cells.num_columns - 1 - place, place
             broken = zip(rows.tolist(), column.take(rows).to_pylist(), strict=True)

@@ -17,12 +17,13 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from cohorta.errors import InputError, quiet
-from cohorta.table import limits, spelling
+from cohorta.table import limits
 from cohorta.table.cells import AS_WRITTEN, Cells
 from cohorta.table.choices import Choices, ColumnChoices
 from cohorta.table.columns import Columns
 from cohorta.table.delimited import read_delimited, swallowing_row
 from cohorta.table.identifiers import named_as_date
+from cohorta.table.plain import USUAL_GAPS, plain_readings
 from cohorta.table.source import Source
 from cohorta.table.values import TEXT
 
@@ -92,7 +93,7 @@ def _read(content: pa.Buffer, choices: Choices) -> TidyFile | None:
     )
     parsed = parse(
         pyarrow.csv.ConvertOptions(
-            column_types=types, null_values=spelling.USUAL_GAPS, strings_can_be_null=True, decimal_point=mark
+            column_types=types, null_values=USUAL_GAPS, strings_can_be_null=True, decimal_point=mark
         ),
     )
     limits.check_shape("The table", *parsed.shape)
@@ -128,7 +129,7 @@ def _types(ends: Cells) -> tuple[str, dict[str, pa.DataType]]:
     mark = "," if commas else "."
 
     def type_of(name: str) -> pa.DataType:
-        for way, values in spelling.plain_readings(ends.text[name], mark).items():
+        for way, values in plain_readings(ends.text[name], mark).items():
             if values.dtype.kind == "M":
                 return pa.timestamp("us")
             if not named_as_date(name) and not (way == mark and ends.is_coded(name)):

@@ -1,7 +1,6 @@
 """The ways in which people spell numbers, dates and missing cells."""
 
 import re
-from contextlib import suppress
 from datetime import date
 
 import numpy as np
@@ -9,15 +8,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cohorta.arrays import Bools
-
 # "None" and "unknown" are absent on purpose: they are often real categories.
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "+nan", "-nan(ind)", "nat", "null", "#null!", ".", "?")
 
 _FEW_CELLS = 500
 _MINUS = "\u2212"
 _GAP = "[ '\u00a0\u202f\u2009\u2019]"
-_NUMBER = {
+NUMBER_WITH = {
     mark: rf"[-+{_MINUS}]?(?:(?:\d+|[1-9]\d{{0,2}}(?:(?:[{other}]|{_GAP})\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)"
     rf"(?:[eE][+-]?\d+)?|[+-]?(?i:inf|infinity)"
     for mark, other in (".,", ",.")
@@ -38,13 +35,8 @@ _SHORT_DATE = r"\d{1,2}[-/.]\d{1,2}[-/.](?:\d{4}|\d{2})"
 _DATE = f"(?:{_CLEAR_DATE}|{_SHORT_DATE}){_CLOCK}"
 _BOOLEAN = "(?i:true|false)"
 _UNIT = "(?: ?[%$€£]| ?[a-zA-Zµ°][^ ]{1,9}| [a-zA-Z])"
-USUAL_GAPS = sorted({spell(word) for word in MISSING for spell in (str, str.upper)} | {"NaN"})
-_USUAL_GAPS = pa.array(USUAL_GAPS)
-# By a cell's first byte, the length up to which it may be untidy.
-_LONGEST_GAP = np.array([max((len(w) for w in MISSING if w.startswith(chr(b).lower())), default=0) for b in range(256)])
-_LONGEST_GAP[[*range(33), ord("'"), *range(128, 256)]] = 2**62
 
-NUMBER = f"(?:{_NUMBER['.']}|{_NUMBER[',']})"
+NUMBER = f"(?:{NUMBER_WITH['.']}|{NUMBER_WITH[',']})"
 LIMIT = "(?:[<>]=?|[≤≥]) *"
 
 # The ways to read one column, by convention: a decimal mark for numbers, `dayfirst` for dates.
@@ -92,65 +84,9 @@ def listed_pairs(text: pd.Series) -> pd.DataFrame | None:
     return pairs if len(pairs) else None
 
 
-def plain_readings(column: pd.Series, mark: str = ".") -> Readings:
-    """The one reading of a whole text column of numbers or dates as programs write them, if it is that.
-
-    It equals what `readings` gives, several times as quickly. `mark` is the decimal mark to look for.
-    """
-    cells = pa.array(column)
-    first = cells[:200].drop_null()
-    first = first.filter(pc.invert(pc.is_in(first, _USUAL_GAPS)))
-
-    def first_are(pattern: str) -> bool:
-        return bool(pc.all(pc.match_substring_regex(first, f"^(?:{pattern})$")).as_py())
-
-    dates = first_are(r"\d{4}-\d\d-\d\d(?:[T ][\d:.]+)?")
-    if not dates and not first_are(rf"-?\d+(?:[{mark}]\d+)?(?:[eE][+-]?\d+)?"):
-        return {}
-    gaps = pc.is_in(cells, _USUAL_GAPS)
-    cells = pc.if_else(gaps, None, cells) if pc.any(gaps).as_py() else cells
-    way, kind = "any", pa.timestamp("us") if dates else pa.int64()
-    if not dates and not first_are(_NUMBER["," if mark == "." else "."]):
-        way, kind = mark, pa.float64()
-        cells = cells if mark == "." else pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
-    elif not dates and not _are_plain_whole(cells):
-        return {}
-    with suppress(pa.ArrowInvalid):
-        values = pd.Series(np.array(pc.cast(cells, kind)), column.index, name=column.name, copy=False)
-        return {way: values} if dates or np.fmax.reduce(np.abs(values.to_numpy())) < 1e15 else {}
-    return {}
-
-
 def may_be_typed(text: pd.Series) -> bool:
     """Whether each of these cells is a number, a date, true or false."""
     return bool(_matches(text, f"{NUMBER}|{_DATE}|{_BOOLEAN}").all())
-
-
-def untidy(text: pd.Series) -> Bools:
-    """The cells that, by their length and their first and last bytes, may mean missing or need trimming."""
-    cells, found = pa.array(text), [np.zeros(0, bool)]
-    for part in getattr(cells, "chunks", [cells]):
-        _, offsets, content = part.buffers()
-        ends = np.frombuffer(offsets, np.int64, len(part) + 1, part.offset * 8)
-        letters, length = np.frombuffer(content or b" ", np.uint8), np.diff(ends)
-        first, last = letters.take(ends[:-1], mode="clip"), letters.take(ends[1:] - 1, mode="clip")
-        own = (length <= _LONGEST_GAP.take(first)) | (last.view(np.int8) <= ord(" "))
-        found.append(own & np.asarray(part.is_valid()) if part.null_count else own)
-    return np.concatenate(found)
-
-
-def may_contain(cells: pa.Array | pa.ChunkedArray, signs: str) -> bool:
-    """False if none of these ASCII signs is in the text. It takes a small part of the time of a search by cell."""
-    contents = (bytes(part.buffers()[2] or b"") for part in getattr(cells, "chunks", [cells]))
-    return any(sign in content for content in contents for sign in signs.encode())
-
-
-def _are_plain_whole(cells: pa.Array) -> bool:
-    padded = pc.and_(pc.starts_with(cells, "0"), pc.greater(pc.binary_length(cells), 2))
-    digits = (
-        pc.all(pc.ascii_is_decimal(cells)).as_py() or pc.all(pc.ascii_is_decimal(pc.ascii_ltrim(cells, "-"))).as_py()
-    )
-    return digits and not pc.any(padded).as_py()
 
 
 def readings(text: pd.Series) -> Readings:
@@ -178,7 +114,7 @@ def number_readings(text: pd.Series) -> Readings:
         return {"any": _cast(text, pa.int64())}
     ways: Readings = {}
     for mark, other in (".,", ",."):
-        if _all_match(text, _NUMBER[mark]):
+        if _all_match(text, NUMBER_WITH[mark]):
             plain = text
             if mark == "," or text.str.contains(r"[^0-9.\-]").any():
                 plain = text.str.replace(f"[{other}+]|{_GAP}", "", regex=True)

@@ -13,6 +13,7 @@ import pandas as pd
 from cohorta.arrays import Ints
 from cohorta.errors import InputError, quoted
 from cohorta.table import spelling
+from cohorta.table.plain import plain_readings, untidy
 from cohorta.table.spelling import MISSING, Readings, spelled_as_number
 
 TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
@@ -88,11 +89,11 @@ def spread(values: pd.Series, positions: Ints, like: pd.Series) -> pd.Series:
 
 def _tidied(text: pd.Series) -> pd.Series:
     """Labels as `distinct_cells` gives them, without a look at each one."""
-    if not (untidy := spelling.untidy(text)).any():
+    if not (marked := untidy(text)).any():
         return text
-    positions, distinct = distinct_cells(text[untidy])
+    positions, distinct = distinct_cells(text[marked])
     text = text.copy()
-    text.iloc[np.flatnonzero(untidy)] = distinct.array.take(positions, allow_fill=True)
+    text.iloc[np.flatnonzero(marked)] = distinct.array.take(positions, allow_fill=True)
     return text
 
 
@@ -147,7 +148,7 @@ class Interpreter:
         """As numbers, dates or booleans if all cells are, and otherwise as trimmed text."""
         if not is_text(column := self.columns[name]):
             return column
-        if plain := spelling.plain_readings(column := column.astype(TEXT)):
+        if plain := plain_readings(column := column.astype(TEXT)):
             return next(iter(plain.values()))
         if len(column) > _MANY_ROWS and not spelling.may_be_typed(distinct_cells(column.iloc[:50])[1]):
             return _tidied(column)
@@ -175,7 +176,7 @@ class Interpreter:
         return {way for text in texts for way in self._shown_by(text)} | self.shown_elsewhere
 
     def _shown_by(self, column: pd.Series) -> list[str | bool]:
-        if plain := spelling.plain_readings(column):
+        if plain := plain_readings(column):
             return list(plain)
         ways = list(spelling.readings(text := distinct_cells(column)[1]))
         listed = ways == [","] and self.separator == "," and _like_lists(text)
