@@ -1,5 +1,6 @@
 import io
 import json
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
@@ -61,6 +62,16 @@ def test_zoned_dates_match_however_they_were_written(rewrite):
     zoned = pd.DataFrame({"seen": pd.date_range("2020-01-01", periods=40, freq="7D", tz="Europe/Madrid"), "age": 50})
     zoned.loc[3, "seen"] = pd.NaT
     for tables in (Tables.read(zoned, rewrite(zoned)), Tables.read(rewrite(zoned), zoned)):
+        assert np.array_equal(tables.real.values, tables.synthetic.values, equal_nan=True)
+
+
+@pytest.mark.parametrize("zone", ["Europe/Madrid", "America/New_York", "Asia/Tokyo", "Pacific/Auckland"])
+@pytest.mark.parametrize("clock", ["00:00", "14:30"])
+def test_zoned_dates_match_as_text_with_offsets_and_in_utc(zone, clock):
+    local = pd.Series(pd.date_range(f"2020-01-01 {clock}", periods=40, freq="7D", tz=zone)).mask(np.arange(40) == 3)
+    forms = local, local.astype("str"), local.dt.tz_convert("UTC").astype("str")
+    for pair in permutations(forms, 2):
+        tables = Tables.read(*(pd.DataFrame({"seen": own, "age": 50}) for own in pair))
         assert np.array_equal(tables.real.values, tables.synthetic.values, equal_nan=True)
 
 

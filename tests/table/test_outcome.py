@@ -116,6 +116,9 @@ def days(table):
         (("2020-03-28 23:00", "Europe/Madrid", "2020-03-29 06:00", "Europe/Madrid"), 0.25),
         (("2020-01-01 22:00", "America/New_York", "2020-01-01", None), 0),  # A moment meets a date on its own clock.
         (("2020-01-01 18:00", "America/New_York", "2020-01-03", None), 1.25),
+        (("2020-01-01", "Asia/Tokyo", "2019-12-31 21:00", "UTC"), 0.25),
+        (("2019-12-31 21:00", "UTC", "2020-01-02", "Asia/Tokyo"), 0.75),
+        (("2020-01-01 22:00", "America/New_York", "2020-01-01", "UTC"), 0),
     ],
 )
 def test_zoned_dates_are_whole_days_apart_and_moments_as_far_as_they_truly_are(dates, expected, tmp_path):
@@ -126,9 +129,15 @@ def test_zoned_dates_are_whole_days_apart_and_moments_as_far_as_they_truly_are(d
 
 
 def test_a_column_whose_offset_changes_keeps_its_moments():
-    starts = ["2020-03-28T23:00+01:00", "2020-03-29 04:00:00 +0200", "2020-03-28T11:00+01:00", "2020-03-28 23:00"]
+    starts = ["2020-03-28T23:00+01:00", "2020-03-29 04:00:00 +0200", "2020-03-28T11:00+01:00", "2020-03-29 00:00"]
     table = pd.DataFrame({"a": starts, "b": "2020-03-29T10:00Z", "died": [1, 0, 1, 0]})
     assert list(24 * co.outcome(table, start="a", end="b", event="died")["time"]) == pytest.approx([12, 8, 24, 12])
+
+
+def test_summer_time_moves_no_midnight_to_the_day_before():
+    ends = ["2020-02-01 10:00-05:00", "2020-02-05 00:00-05:00", "2020-07-01 00:00-04:00"]
+    table = pd.DataFrame({"a": ["2020-01-01", "2020-02-05", "2020-07-01"], "b": ends, "died": [0, 1, 1]})
+    assert list(co.outcome(table, start="a", end="b", event="died")["time"] // 1) == [31, 0, 0]
 
 
 def test_a_zoned_moment_on_the_next_day_by_its_own_clock_is_after_a_plain_date():

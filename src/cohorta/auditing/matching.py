@@ -14,6 +14,7 @@ from cohorta.errors import InputError, quoted
 from cohorta.table.frames import loose_name
 from cohorta.table.identifiers import is_identifier
 from cohorta.table.schema import category_of
+from cohorta.table.spelling import SUMMER_TIME
 from cohorta.table.values import TEXT, clean_text, label_key
 
 # What a careful CSV writer puts before text that a spreadsheet would run.
@@ -113,7 +114,19 @@ def on_one_clock(real: pd.Series, other: pd.Series) -> pd.Series:
     if real.dtype.kind != "M" or other.dtype.kind != "M" or (real.dt.tz is None and other.dt.tz is None):
         return other
     if real.dt.tz is not None and other.dt.tz is not None:
-        return other.dt.tz_convert(real.dt.tz)
+        return _in_zone_of(real, other)
     universal = other.dt.tz_localize("UTC") if other.dt.tz is None else other
-    readings = (own.dt.tz_localize(None) for own in (other, universal.dt.tz_convert(real.dt.tz)))
+    readings = (own.dt.tz_localize(None) for own in (other, _in_zone_of(real, universal)))
     return max(readings, key=lambda dates: dates.isin(real.dt.tz_localize(None)).sum())
+
+
+def _in_zone_of(real: pd.Series, other: pd.Series) -> pd.Series:
+    """Midnights that were read from text may be off by summer time, so those are matched by their day."""
+    converted = other.dt.tz_convert(real.dt.tz)
+    for zone in (real.dt.tz, other.dt.tz) if real.dt.tz is not None else ():
+        walls = [own.dt.tz_convert(zone).dt.tz_localize(None) for own in (real, other)]
+        days = [wall.dt.normalize() for wall in walls]
+        if not any((wall - day > SUMMER_TIME).any() for wall, day in zip(walls, days, strict=True)):
+            found = real.groupby(days[0]).first().reindex(days[1]).set_axis(other.index)
+            return converted.where(found.isna(), found)
+    return converted

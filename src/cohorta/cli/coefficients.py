@@ -34,7 +34,7 @@ def _describe(model: RegressionModel, cohort: Cohort) -> None:
         if "frailty_variance" in statistics:
             say(f"The frailty's variance is {statistics['frailty_variance']:.3g}.")
         elif isinstance(model, CoxPH) and np.isfinite(model.summary(cause)["se"]).any():
-            p = model.test_cohort(cohort, cause)["p"]
+            p = model._test_cohort(cohort, cause)["p"]
             doubtful = ", ".join(p.index[:-1][p.iloc[:-1] < 0.01])
             say(
                 f"Test of proportional hazards: {p_clause(p.iloc[-1])}."

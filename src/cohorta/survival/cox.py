@@ -112,9 +112,9 @@ class CoxPH(ProportionalModel):
         A small p says that the term's effect changes with time, measured on the scale `transform`.
         """
         settings.check_settings({"transform": transform}, _CHOICES)
-        return self.test_cohort(self._read_again(X, y), cause, transform)
+        return self._test_cohort(self._read_again(X, y), cause, transform)
 
-    def test_cohort(self, cohort: Cohort, cause: int | str, transform: str = "km") -> pd.DataFrame:
+    def _test_cohort(self, cohort: Cohort, cause: int | str, transform: str = "km") -> pd.DataFrame:
         """`test_proportional_hazards`, for a table that has been read already."""
         cohort, terms, partial = self._on_training_rows(cohort, cause)
         time, failed = cohort.outcome.time, partial.sets.failed

@@ -23,7 +23,7 @@ from cohorta.threads import in_threads
 
 # A tree grows on at most this many rows, so that time and the model's size level off.
 _MAX_TREE_ROWS = 20_000
-_MANY_INPUTS = 100
+_COARSE_ABOVE = 100
 _MOST_CHECKED_ROWS = 5000
 _SLOPES = (-0.5, 1.0)  # The power stays from a half to 2.
 _SMOOTHING = 0.25  # The Gaussian kernel's width, as a share of the bins.
@@ -67,12 +67,12 @@ class SurvivalForest(TreeModel):
 
     def _fit(self, cohort: Cohort) -> None:
         y, inputs = cohort.outcome, self._learn_inputs(cohort)
-        if inputs.shape[1] > _MANY_INPUTS:  # Coarser values split as well, and sort faster.
+        if inputs.shape[1] > _COARSE_ABOVE:  # Coarser values split as well, and sort faster.
             inputs = np.round(4 * inputs) / 4
         drawn, lone = min(len(y), _MAX_TREE_ROWS), _lone_rows(cohort)
         shape = {
             "min_samples_leaf": max(self.leaf_size, round(drawn**0.5 / 4)),
-            "max_features": float(self.feature_share or 0.3 * min(1, _MANY_INPUTS / inputs.shape[1]) ** 0.5),
+            "max_features": float(self.feature_share or 0.3 * min(1, _COARSE_ABOVE / inputs.shape[1]) ** 0.5),
         }
         seeds = np.random.RandomState(np.random.default_rng(self.random_state).integers(2**32)).randint(
             2**31 - 1, size=self.trees

@@ -24,7 +24,7 @@ from cohorta.table.cohort import Cohort, deal_folds
 from cohorta.table.encoding import Encoding
 from cohorta.table.outcome import Outcome
 
-_MANY_INPUTS = 100
+_FEWEST_SUMMED = 100
 
 
 class NeuralModel(SurvivalModel):
@@ -99,7 +99,7 @@ class NeuralModel(SurvivalModel):
         return [outputs_of(network, inputs) for network in self.networks_]
 
     def _as_sums(self) -> tuple[Sums, Self] | None:
-        if (width := self.encoding_.width) < _MANY_INPUTS:
+        if (width := self.encoding_.width) < _FEWEST_SUMMED:
             return None
         weights, rests = zip(*map(split_off_sums, self.networks_), strict=True)
 

@@ -208,10 +208,17 @@ def _days(table: pd.DataFrame, columns: dict[str, str]) -> dict[str, Floats]:
 def _span(start: pd.Series, end: pd.Series) -> tuple[Floats, Floats]:
     """The days from `start` to `end`, and those by which `start` is past midnight.
 
-    Time zones count only between two columns of moments. Against a date, it is the clock on the wall that counts.
+    Against a date, it is the clock on the wall that counts. For a moment in UTC, that is the date's clock.
     """
-    moments = all(own.dt.tz is not None and (_past_midnight(own) > 0).any() for own in (start, end))
-    start, end = ((own.dt.tz_convert("UTC") if moments else own).dt.tz_localize(None) for own in (start, end))
+    if start.dt.tz is not None and end.dt.tz is not None:
+        starts_timed, ends_timed = ((_past_midnight(own) > 0).any() for own in (start, end))
+        if starts_timed and ends_timed:
+            start, end = start.dt.tz_convert("UTC"), end.dt.tz_convert("UTC")
+        elif starts_timed and str(start.dt.tz) == "UTC":
+            start = start.dt.tz_convert(end.dt.tz)
+        elif ends_timed and str(end.dt.tz) == "UTC":
+            end = end.dt.tz_convert(start.dt.tz)
+    start, end = start.dt.tz_localize(None), end.dt.tz_localize(None)
     return as_numbers(end - start).to_numpy(), _past_midnight(start)
 
 

@@ -1,7 +1,7 @@
 """The ways in which people spell numbers, dates and missing cells."""
 
 import re
-from datetime import date
+from datetime import date, timezone
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,8 @@ import pyarrow.compute as pc
 
 # "None" and "unknown" are absent on purpose: they are often real categories.
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "+nan", "-nan(ind)", "nat", "null", "#null!", ".", "?")
+
+SUMMER_TIME = pd.Timedelta(hours=1)
 
 _FEW_CELLS = 500
 _MINUS = "\u2212"
@@ -24,7 +26,6 @@ _WHOLE = r"-?\d{1,15}"
 _CODE = r"0\d{2,}|-?\d{16,}"
 _OFFSET = r" ?(?:Z|[+-]\d{2}:?\d{2})"
 _CLOCK = rf"(?:[T ]+\d{{1,2}}:\d{{2}}(?::\d{{2}}(?:\.\d+)?)?(?: ?[AaPp][Mm]|{_OFFSET})?)?"
-_MIDNIGHT = rf"[T ]+0?0:00(?::00(?:\.0+)?)?(?:{_OFFSET})?$"
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*\.?"
 _DAY = r"\d{1,2}(?:st|nd|rd|th)?"
 _CLEAR_DATE = (
@@ -145,13 +146,20 @@ def parse_dates(text: pd.Series, dayfirst: bool) -> pd.Series:
     text = text.astype(object).str.replace(two_digit_year, full_year, regex=True)
     year_first = r"\3-\2-\1" if dayfirst else r"\3-\1-\2"
     text = text.str.replace(r"^(\d{1,2})[-/.](\d{1,2})[-/.](\d{4})", year_first, regex=True)
-    days = text.str.replace(_MIDNIGHT, "", regex=True)
-    if not days.str.contains(":", regex=False).any():  # Dates alone, which an offset must not move to the day before.
-        text = days
-    dates = pd.to_datetime(text, format="mixed", errors="coerce", utc=True).dt.as_unit("us")
-    offsets = text.str.extract(rf":\d\d(?:\.\d+)?({_OFFSET})$", expand=False).where(dates.notna())
-    if offsets.isna().all():
-        return dates.dt.tz_localize(None)
-    # The commonest offset becomes the column's zone, so that both the moments and the clock on the wall are kept.
-    usual = pd.Timestamp(f"2000-01-01 00:00{offsets.mode()[0]}")
-    return dates.where(offsets.notna(), dates - usual.utcoffset()).dt.tz_convert(usual.tz)
+    dates = pd.to_datetime(text, format="mixed", errors="coerce", utc=True).dt.tz_localize(None).dt.as_unit("us")
+    written = text.str.extract(rf":\d\d(?:\.\d+)?({_OFFSET})$", expand=False).where(dates.notna())
+    return dates if written.isna().all() else _in_one_zone(dates, written)
+
+
+def _in_one_zone(universal: pd.Series, written: pd.Series) -> pd.Series:
+    """Moments stay exact, and a column of midnights keeps its dates. A cell with no offset `written` is in the zone.
+
+    Offsets an hour apart are one place's. Its summer time is taken, on which no midnight falls on the day before.
+    """
+    known = {own: pd.Timestamp(f"2000-01-01 00:00{own}").utcoffset() for own in written.dropna().unique()}
+    offsets = pd.to_timedelta(written.map(known))
+    shift = offsets.max() if offsets.max() - offsets.min() <= SUMMER_TIME else pd.Timedelta(0)
+    wall = universal + offsets.fillna(pd.Timedelta(0))
+    if not wall.equals(wall.dt.normalize()):
+        wall = wall.where(offsets.isna(), universal + shift)
+    return wall.dt.as_unit("us").dt.tz_localize(timezone(shift.to_pytimedelta()))

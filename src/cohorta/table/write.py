@@ -70,11 +70,12 @@ def _write_text(batches: Iterable[pd.DataFrame], file: IO[Any], separator: str, 
 
 
 def _spelled(column: pd.Series, digits: int) -> pd.Series:
-    """Numbers to so many significant digits, as %g gives them. Arrow spells those that need no exponent."""
+    """Numbers to so many significant digits, in the form of %g. Arrow spells those that need no exponent."""
     numbers = column.to_numpy(float, na_value=np.nan) + 0.0  # Adding 0 turns -0 into 0.
     size, present = np.abs(numbers), ~np.isnan(numbers)
     usual = (numbers == 0) | ((size >= 1e-4) & (size < 1e9))
-    shift = 10.0 ** (digits - 1 - np.floor(np.log10(np.where(usual & (size > 0), size, 1))))
+    power = np.floor(np.log10(np.where(usual & (size > 0), size, 1)))
+    shift = 10.0 ** (digits - 1 - power + (10**power > size))  # Just below a power of ten, the logarithm rounds up.
     rounded = pa.array(np.rint(np.where(usual, numbers, 0) * shift) / shift, mask=~present)
     # Long whole numbers, such as identifiers with a gap among them, keep every digit.
     whole = 1e10 <= size[present].max(initial=0) < 2**53 and (numbers[present] % 1 == 0).all()
