@@ -199,13 +199,14 @@ def _distinctions(cohort: Cohort, labels: np.ndarray) -> pd.DataFrame:
             traits[column.name] = values_of(column, cells)
         if not known.all():
             shares[f"{column.name} missing"] = pd.Series(~known, dtype=float)
-    rows = []
+    rows, members = [], {label: labels == label for label in sorted(pd.unique(labels))}
     for name, values in (traits | shares).items():
         ranks = values.rank()
-        for label in np.unique(labels):
-            sides = (labels == label, labels != label)
+        spread = ranks.std() or np.inf
+        for label, inside in members.items():
+            sides = (inside, ~inside)
             typical = [f"{values[s].mean():.0%}" if name in shares else shown(values[s].median()) for s in sides]
-            difference = (ranks[sides[0]].mean() - ranks[sides[1]].mean()) / (ranks.std() or np.inf)
+            difference = (ranks[sides[0]].mean() - ranks[sides[1]].mean()) / spread
             rows.append((label, name, *typical, difference))
     table = pd.DataFrame(rows, columns=["subgroup", "trait", "inside", "outside", "difference"]).dropna()
     order = np.lexsort((-table["difference"].abs(), table["subgroup"]))
