@@ -118,6 +118,7 @@ def audit_measures() -> Work:
 
 
 def federate() -> Work:
+    """Three sites exchange synthetic rows, and one fits its model."""
     table = co.read_table("table.csv")
     sites = {name: table[index::3] for index, name in enumerate("abc")}
-    return lambda: co.federate(sites, co.SAVAE(), "fedsds", time="time", event="event", random_state=0)
+    return lambda: co.federate(sites, co.SAVAE(), "fedsds", time="time", event="event", random_state=0).models["a"]

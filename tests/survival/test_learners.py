@@ -149,3 +149,12 @@ def test_two_columns_are_found_among_six_hundred(model):
     y = frame(rng.exponential(np.exp(-log_hazard)), 1)
     risk = model.set_params(random_state=0).fit(table[:800], y[:800]).predict_incidence(table[800:], [1.0])
     assert np.corrcoef(risk[:, 0, 0], log_hazard[800:])[0, 1] > 0.3  # Chance gives 0 with an error of 0.07.
+
+
+def test_boosting_on_a_sample_of_the_periods_finds_the_true_risks(monkeypatch):
+    monkeypatch.setattr("cohorta.survival.boosting._ENOUGH_CONTROLS", 0)
+    rng = np.random.default_rng(0)
+    exposed = rng.integers(2, size=20_000)
+    time, end = rng.exponential(1 / np.where(exposed, 0.6, 0.2)), rng.uniform(0, 2, len(exposed))
+    model = co.BoostedTrees(random_state=0).fit(exposed[:, None], frame(np.minimum(time, end), time <= end))
+    assert_allclose(model.predict_survival([[0], [1]], [1.0])[:, 0], np.exp([-0.2, -0.6]), atol=0.02)

@@ -250,20 +250,8 @@ def test_numbers_are_written_as_printf_spells_them(tmp_path, digits):
     rng = np.random.default_rng(0)
     drawn = rng.normal(size=3000) * 10.0 ** rng.integers(-12, 18, 3000)
     numbers = [float(f"{x:.{rng.integers(1, 16 if digits == 15 else 11)}g}") for x in drawn]
-    numbers += [
-        0,
-        1e-4,
-        0.1 + 0.2,
-        1 / 3,
-        1 - 1e-16,
-        999.999999999999,
-        1e9 - 1e-7,
-        1e9,
-        99999.9999999999,
-        np.inf,
-        -np.inf,
-        5e-324,
-    ]
+    numbers += [0, 1e-4, 0.1 + 0.2, 1 / 3, 1e9, np.inf, -np.inf, 5e-324]
+    numbers += [1 - 1e-16, 999.999999999999, 99999.9999999999, 1e9 - 1e-7]
     write_batches([pd.DataFrame({"x": [*numbers, np.nan, -0.0], "y": 1})], tmp_path / "t.csv", digits)
     expected = ["x,y", *(f"{x:.{digits}g},1" for x in numbers), ",1", "0,1"]
     assert (tmp_path / "t.csv").read_text().splitlines() == expected

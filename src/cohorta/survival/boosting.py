@@ -22,6 +22,8 @@ _PATIENCE = 12
 _LONGER = 1.4
 # More boosters gain little once they have seen this many events between them.
 _ENOUGH_EVENTS = 10_000
+# Periods with no event add little beyond this many, or beyond one for each event.
+_ENOUGH_CONTROLS = 200_000
 # From these numbers of events, the trees are a level deeper.
 _DEEPER_FROM = (1000, 20_000)
 
@@ -72,7 +74,8 @@ class BoostedTrees(TreeModel):
             )
             rows, when = np.nonzero(expected > 1e-9)
             failed = (y.event[rows] == cause) & (period[bins.index(y.time[rows])] == when)
-            weights = expected[rows, when].astype(np.float32).astype(float)
+            kept, weights = _thinned(failed, expected[rows, when], rng)
+            rows, when, failed, weights = rows[kept], when[kept], failed[kept], weights.astype(np.float32).astype(float)
             fold = deal_folds((y.event == cause).astype(int), cohort.patients, _FOLDS, rng)[rows]
             # Threads only pay on large tables.
             with threadpool_limits(joblib.effective_n_jobs(self.n_jobs) if len(rows) > 50_000 else 1, "openmp"):
@@ -129,6 +132,19 @@ class BoostedTrees(TreeModel):
                     reached = trees.leaves(np.column_stack([inputs[rows], np.full(len(inputs[rows]), when)]))
                     log_ratio[rows, cause - 1, when] = intercept + values[reached].sum(axis=1)
         return self.baseline_ * np.exp(log_ratio)[:, :, period]
+
+
+def _thinned(failed: Bools, expected: Floats, rng: np.random.Generator) -> tuple[Bools, Floats]:
+    """The periods to learn from, and their expected events.
+
+    Among very many, those with no event are drawn in proportion to what they expect, and stand for the rest.
+    """
+    wanted = max(_ENOUGH_CONTROLS, int(failed.sum()))
+    if np.sum(~failed) <= wanted:
+        return np.ones(len(failed), bool), expected
+    chance = np.where(failed, 1, np.minimum(wanted * expected / expected[~failed].sum(), 1))
+    kept = rng.random(len(chance)) < chance
+    return kept, (expected / chance)[kept]
 
 
 def _averaged(boosters: list[Any]) -> tuple[Trees, Floats, float]:
