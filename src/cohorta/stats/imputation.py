@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import cho_solve, cholesky, solve_triangular
 from scipy.special import ndtr, ndtri
 
-from cohorta.arrays import Floats, Ints
+from cohorta.arrays import Floats, Ints, places_in
 from cohorta.stats.partial_likelihood import PartialLikelihood, RiskSets
 from cohorta.table.design import Design
 
@@ -85,7 +85,7 @@ class _Chain:
                 )
             else:
                 values = scores = np.sort(seen, axis=0)
-                ranks = sum(np.searchsorted(values[:, 0], seen, side) for side in ("left", "right"))
+                ranks = (places_in(values[:, 0], seen[:, 0]) + places_in(values[:, 0], seen[:, 0], "right"))[:, None]
                 self.scores[~absent, block] = ndtri(ranks / (2 * len(seen)))
             if absent.any():
                 rows, donors = np.flatnonzero(absent), rng.choice(np.flatnonzero(~absent), absent.sum())

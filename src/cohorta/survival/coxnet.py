@@ -17,11 +17,13 @@ from cohorta.survival.hazards import Baseline
 from cohorta.survival.proportional import HazardFit, ProportionalModel, Strata, Ties
 from cohorta.survival.regression import Estimate, Interactions, Missing, References, Solver, Splines
 from cohorta.table.cohort import Cohort, deal_folds
+from cohorta.threads import in_threads
 
 # Inference needs at least this many events a term.
 _EVENTS_PER_TERM = 2
 # In deviance per event. A path that has risen so far above its lowest point does not come back.
 _CLEARLY_WORSE = 0.15
+_SHARED_ABOVE_CELLS = 2**18
 _PENALTIES = settings.Rule(
     "a list of numbers above 0",
     lambda value: (
@@ -175,8 +177,8 @@ class CoxNet(ProportionalModel):
         folds = [of_fold(fold != index) for index in range(self.folds) if sets.failed[fold != index].any()]
         if len(penalties) < 2 or len(sets.events) < 2 or not folds:
             return np.zeros(len(penalties))
-        if not stops_early:  # One fold's copy of the terms is held at a time.
-            return np.sum([list(own) for own in folds], axis=0)
+        if not stops_early:  # Each thread holds one fold's copy of the terms at a time.
+            return np.sum(in_threads(list, folds, -1 if terms.size > _SHARED_ABOVE_CELLS else 1), axis=0)
         deviance = np.full(len(penalties), np.nan)
         for index, parts in enumerate(zip(*folds, strict=True)):
             deviance[index] = sum(parts)
