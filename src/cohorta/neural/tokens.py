@@ -24,6 +24,7 @@ Tokens = Int[Array, "batch columns"]
 
 # Stands for the log of 0, where an infinity would give NaN gradients.
 NEVER = -1e4
+_GROUP = 16
 
 
 @store.register
@@ -72,20 +73,20 @@ class TokenNetwork(Network):
         return self.encoder(_side_by_side(self._features(tokens)))
 
     def loss(self, rows: Tokens, noise: Noise) -> Float[Array, ""]:
-        features, chosen = self._features(rows), self._chosen(rows)
+        features = self._features(rows)
         z, kl = self.encoder.draw(_side_by_side(features), noise)
-        loss = jnp.mean(kl - self._log_likelihood(chosen, features, z, noise))
+        loss = jnp.mean(kl - self._log_likelihood(rows, features, z, noise))
         if self.relevance is None:
             return loss
         # With this term the biases learn to keep the smoothed shares, and not the rows' chance departures from them.
-        seen = chosen.mean(axis=1)
+        seen = self._chosen(rows).mean(axis=1)
         excess = seen - seen.sum(axis=1, keepdims=True) * jnp.exp(self.columns.offset.value)
         return loss + jnp.sum(excess * self.columns.bias) + self.relevance.penalty()
 
     def validation_loss(self, rows: Tokens, counted: Array) -> Float[Array, ""]:
         features = self._features(rows)
         z, kl = self.encoder.draw(_side_by_side(features), Noise.fixed())
-        return jnp.where(counted, kl - self._log_likelihood(self._chosen(rows), features, z, None), 0).sum()
+        return jnp.where(counted, kl - self._log_likelihood(rows, features, z, None), 0).sum()
 
     def draw(
         self, z: Latent, uniform: Float[Array, "batch columns"], allowed: Array
@@ -130,18 +131,29 @@ class TokenNetwork(Network):
         outputs = outputs if keep is None else outputs * keep
         return outputs @ own.read @ own.basis.value[:-1].T + (own.bias + own.offset.value)[None]
 
-    def _log_likelihood(self, chosen: Array, features: Array, z: Latent, noise: Noise | None) -> Float[Array, " batch"]:
-        columns, pairs = self._scaled()
-        embedded, count = features @ columns.embed, len(features)
-        if pairs is not None or count <= 64:  # On a CPU this product is quicker than a cumulative sum.
-            earlier = jnp.tensordot(np.tri(count, k=-1, dtype=embedded.dtype) if pairs is None else pairs, embedded, 1)
-        else:
-            earlier = jnp.cumsum(embedded, axis=0) - embedded
-        keep = (
-            None if noise is None else noise.dropout(jnp.ones((len(z), 2 * embedded.shape[2]), z.dtype), self.dropout)
-        )
-        logits = jax.vmap(self._logits, (0, 0, None))(columns, earlier + self.from_latent(z)[None], keep)
-        return jnp.sum(chosen * jax.nn.log_softmax(logits), axis=(0, 2))
+    def _log_likelihood(self, tokens: Tokens, features: Array, z: Latent, noise: Noise | None) -> Float[Array, " batch"]:
+        (columns, pairs), start, count = self._scaled(), self.from_latent(z), len(features)
+        keep = None if noise is None else noise.dropout(jnp.ones((len(z), 2 * start.shape[1]), z.dtype), self.dropout)
+
+        def score(before: Array, group: Any) -> tuple[Array, Array]:
+            """`before` is what the group's first column is decoded from, and the result begins with the next's."""
+            own, own_features, own_tokens = group
+            embedded = own_features @ own.embed
+            heard = np.tri(len(embedded), k=-1, dtype=embedded.dtype) if pairs is None else pairs
+            logits = jax.vmap(self._logits, (0, 0, None))(own, jnp.tensordot(heard, embedded, 1) + before[None], keep)
+            chosen = self._chosen(own_tokens.T)
+            return before + embedded.sum(axis=0), jnp.sum(chosen * jax.nn.log_softmax(logits), axis=(0, 2))
+
+        if pairs is not None or count <= 4 * _GROUP:
+            return score(start, (columns, features, tokens.T))[1]
+        # A wide table goes in groups that stay in the processor's cache, even though the gradient repeats their work.
+        groups = jax.tree.map(_grouped, (columns, features))
+        return jax.lax.scan(jax.checkpoint(score), start, (*groups, _grouped(tokens.T, -1)))[1].sum(axis=0)
+
+
+def _grouped(by_column: Array, filler: int = 0) -> Array:
+    padding = [(0, -len(by_column) % _GROUP)] + [(0, 0)] * (by_column.ndim - 1)
+    return jnp.pad(by_column, padding, constant_values=filler).reshape(-1, _GROUP, *by_column.shape[1:])
 
 
 def _side_by_side(features: Array) -> Array:

@@ -195,24 +195,26 @@ def _ranges(values: Floats, patients: Ints, least: float, most: float, column_st
     fresh = np.flatnonzero(~pd.Series(patients).duplicated())  # Each patient counts once, at their lowest value.
     count = min(max(len(fresh) // RARE_BELOW, 1), _MAX_RANGES)
     starts = _apart(np.searchsorted(values, values[fresh[np.arange(count) * len(fresh) // count]]), fresh)
-    ranges = []
-    for part, before, after in zip(
-        np.split(values, starts[1:]), [None, *values[starts[1:] - 1]], [*values[starts[1:]], None], strict=True
-    ):
-        # Edges lie halfway between neighbours, so that they are no patient's own value.
-        low = least if before is None else (before + part[0]) / 2
-        high = most if after is None else (part[-1] + after) / 2
-        if before is None and part[0] > least:
-            low = max(least, part[0] - np.ptp(part) / len(part))
-        if after is None and part[-1] < most:
-            high = min(most, part[-1] + np.ptp(part) / len(part))
-        step = max(column_step, shared_step(part, steps[steps <= 1]) if column_step < 0.1 else 0)
-        low, high = np.clip([low, high], least, most)
-        if step:
-            low, high = rounded(np.array([low + 0.499 * step, high - 0.499 * step]), np.full(2, step))
-            low, high = np.clip([min(low, high), high], least, most)
-        ranges.append((low, high, step, len(part)))
-    return np.array(ranges)
+    rows = np.diff(starts, append=len(values))
+    first, last = values[starts], values[starts + rows - 1]
+    # Edges lie halfway between neighbours, so that they are no patient's own value.
+    between, spacing = (last[:-1] + first[1:]) / 2, (last - first) / rows
+    low = np.append(first[0] - spacing[0] if first[0] > least else least, between)
+    high = np.append(between, last[-1] + spacing[-1] if last[-1] < most else most)
+    step = np.full(len(starts), column_step)
+    if column_step < 0.1:
+        step = np.maximum(step, _shared_steps(values, starts, steps[(steps <= 1) & (steps > column_step)]))
+    low, high = np.clip([low, high], least, most)
+    low, high = rounded(low + 0.499 * step, step), rounded(high - 0.499 * step, step)
+    return np.column_stack([*np.clip([np.minimum(low, high), high], least, most), step, rows])
+
+
+def _shared_steps(values: Floats, starts: Ints, steps: Floats) -> Floats:
+    """For each run of values, the coarsest step that they share, or 0."""
+    shared = np.zeros(len(starts))
+    for step in steps[::-1]:
+        shared[np.logical_and.reduceat(coarsest_step(values, np.array([step])) > 0, starts)] = step
+    return shared
 
 
 def _apart(starts: Ints, fresh: Ints) -> Ints:

@@ -29,6 +29,7 @@ from cohorta.table.frames import as_frame, find_columns
 from cohorta.table.identifiers import without_columns
 
 _SCARCE_ROWS, _SCARCE_COLUMNS = 500, 100
+_WIDE_COLUMNS, _WIDE_BATCH = 128, 32
 _BY_COLUMN = settings.Rule("a dict by column, or None", lambda value: isinstance(value, Mapping | None))
 _SAMPLING = {"rows": settings.whole(1, 10**12), "conditions": _BY_COLUMN, "random_state": settings.SEED}
 
@@ -196,11 +197,13 @@ class VAEBGM(Estimator):
         sizes = int(self.latent_size), int(self.hidden_size), float(self.dropout)
         return engine.build(*sizes, rng, rich) if isinstance(engine, TokenEngine) else engine.build(*sizes, rng)
 
-    def schedule(self, rows: int) -> Schedule:
+    def schedule(self, rows: int, columns: int = 1) -> Schedule:
         """How the table's network trains on so many rows."""
         decay = self.weight_decay * 1000 / max(rows, 100)  # A prior counts for less beside more rows.
-        averaged = self.decoder == "sequential"
-        return Schedule(self.learning_rate, decay, int(self.batch_size), self.max_epochs, self.patience, averaged)
+        sequential, batch = self.decoder == "sequential", int(self.batch_size)
+        if sequential and columns > _WIDE_COLUMNS:  # Stopping waits 100 steps, which are dear, so they are small.
+            batch = min(batch, max(_WIDE_BATCH, rows // 16))
+        return Schedule(self.learning_rate, decay, batch, self.max_epochs, self.patience, sequential)
 
     def adopt(self, sampler: Sampler, values: dict[str, Floats], patients: Ints) -> Self:
         """Take a sampler that a federation trained. It will not give out the distinctive rows among `values`."""
@@ -217,7 +220,7 @@ class VAEBGM(Estimator):
             learner = Learner(
                 engine=engine,
                 build=lambda: self.new_network(engine, rng),
-                schedule=self.schedule(len(source.patients)),
+                schedule=self.schedule(*source.matrix.shape),
                 patients=source.patients,
                 refit=sequential,
                 mixture_starts=1 if sequential else 10,
