@@ -10,6 +10,7 @@ import pandas as pd
 from cohorta import store
 from cohorta.arrays import Floats
 from cohorta.errors import InputError
+from cohorta.synthesis import balance
 from cohorta.synthesis.codec import Codec
 from cohorta.synthesis.columns import Field
 from cohorta.synthesis.engines import PlainEngine, TokenEngine
@@ -38,22 +39,32 @@ class Sampler:
     outcome: OutcomeModel | None
 
     def batches(
-        self, rows: int, conditions: Mapping[str, Any], forbidden: np.ndarray | None, rng: np.random.Generator
+        self,
+        rows: int,
+        conditions: Mapping[str, Any],
+        forbidden: np.ndarray | None,
+        balanced: bool,
+        rng: np.random.Generator,
     ) -> Iterator[pd.DataFrame]:
         """Frames that add up to `rows`. `forbidden` holds the hashes of rows to leave out."""
         wanted, made, drawn, kept = self._wanted(conditions), 0, 0, 0
         most = max(1024, _CELLS_PER_BATCH // len(self.fields))
+        learned = [field for field in self.fields if field.learned]
+        balanced &= 0 < len(learned) <= min(balance.MAX_COLUMNS, balance.MAX_CELLS / rows)
+        surplus = balance.SURPLUS if balanced else 1
         while made < rows:
-            size = int(min(most, max(1024, 1.02 * (rows - made) * (drawn + 1) / (kept + 1))))
+            size = int(min(most, max(1024, 1.02 * surplus * (rows - made) * (drawn + 1) / (kept + 1))))
             values = self._draw(size, wanted, forbidden, rng)
             count = len(next(iter(values.values())))
             drawn, kept = drawn + size, kept + count
             if drawn >= _HOPELESS_DRAWS and kept < drawn / 1000:
                 asked = [f"{name} = {value!r}" for name, value in conditions.items()] + [o.text for o in self.orders]
                 raise InputError(f"The model gives almost no new rows{' with ' * bool(asked)}{' and '.join(asked)}.")
-            if count := min(count, rows - made):
+            if count := min(count // surplus, rows - made):
+                pool = ((values[f.name][: count * surplus], f.kind != "category") for f in learned)
+                chosen = balance.balanced_rows(pool) if balanced else np.arange(count)
                 own, made = range(made, made + count), made + count
-                columns = {f.name: f.write(values[f.name][:count] if f.learned else None, own) for f in self.fields}
+                columns = {f.name: f.write(values[f.name][chosen] if f.learned else None, own) for f in self.fields}
                 yield pd.DataFrame(columns).set_axis(pd.RangeIndex(own.start, own.stop))
 
     def _draw(

@@ -53,6 +53,7 @@ class VAEBGM(Estimator):
     # For files from before these settings.
     exclude: Sequence[str] | None = None
     hazard_smoothness: float = 1.0
+    balanced: bool = False
 
     # Neither is saved. The first would be a record of the real rows.
     _distinctive: np.ndarray | None = None
@@ -73,6 +74,7 @@ class VAEBGM(Estimator):
         "decoder": settings.one_of("sequential", "independent"),
         "bins": settings.whole(2, 200) | settings.one_of(None),
         "hazard_smoothness": settings.number("a number from 0.5 to 3", lambda value: 0.5 <= value <= 3),
+        "balanced": settings.FLAG,
         "latent_size": settings.whole(1, 256),
         **settings.TRAINING,
     }
@@ -93,6 +95,7 @@ class VAEBGM(Estimator):
         decoder: Literal["sequential", "independent"] = "sequential",
         bins: int | None = None,
         hazard_smoothness: float = 1.0,
+        balanced: bool = True,
         latent_size: int = 4,
         hidden_size: int = 32,
         dropout: float = 0.2,
@@ -113,6 +116,7 @@ class VAEBGM(Estimator):
         published: dict[str, Any] = {"decoder": "independent", "latent_size": 5, "hidden_size": 50}
         published |= {
             "scarce": None,
+            "balanced": False,
             "learning_rate": 1e-3,
             "weight_decay": 0.0,
             "batch_size": 500,
@@ -183,7 +187,7 @@ class VAEBGM(Estimator):
         if self._rng is None:
             self._rng = np.random.default_rng(None if self.random_state is None else [self.random_state, 1])
         rng = self._rng.spawn(1)[0] if random_state is None else np.random.default_rng(random_state)
-        return self.sampler_.batches(rows, conditions or {}, self._distinctive, rng)
+        return self.sampler_.batches(rows, conditions or {}, self._distinctive, self.balanced, rng)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_distinctive"}
