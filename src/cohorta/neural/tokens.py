@@ -131,7 +131,9 @@ class TokenNetwork(Network):
         outputs = outputs if keep is None else outputs * keep
         return outputs @ own.read @ own.basis.value[:-1].T + (own.bias + own.offset.value)[None]
 
-    def _log_likelihood(self, tokens: Tokens, features: Array, z: Latent, noise: Noise | None) -> Float[Array, " batch"]:
+    def _log_likelihood(
+        self, tokens: Tokens, features: Array, z: Latent, noise: Noise | None
+    ) -> Float[Array, " batch"]:
         (columns, pairs), start, count = self._scaled(), self.from_latent(z), len(features)
         keep = None if noise is None else noise.dropout(jnp.ones((len(z), 2 * start.shape[1]), z.dtype), self.dropout)
 
