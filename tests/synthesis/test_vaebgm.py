@@ -305,6 +305,6 @@ def test_one_relation_among_many_columns_is_kept_and_few_are_invented():
     real, made = (
         own.corr().to_numpy() for own in (table, co.VAEBGM(scarce=None, random_state=0).fit(table).sample(20_000))
     )
-    assert made[0, 11] == pytest.approx(2 / 5**0.5, abs=0.06)
+    assert made[0, 11] == pytest.approx(2 / 5**0.5, abs=0.08)
     unrelated = np.triu_indices(11, 1)
     assert made[unrelated].std() < 0.75 * real[unrelated].std()

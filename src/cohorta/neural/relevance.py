@@ -13,7 +13,7 @@ _MAX_PAIRED_COLUMNS = 128
 # Scales are exponentials of these multiples, so that they move faster than the weights beneath them.
 _PAIR_SPEED, _FEATURE_SPEED = 5.0, 4.0
 # In nats for the whole table, per unit of scale.
-_PAIR_PRICE, _FEATURE_PRICE = 6.0, 10.0
+_PAIR_PRICE, _FEATURE_PRICE = 6.0, 25.0
 
 
 @store.register
