@@ -214,6 +214,7 @@ class VAEBGM(Estimator):
         self.sampler_, self.history_, self.privacy_ = sampler, _history(np.empty((0, 2))), None
         self.patients_repeat_ = bool(patients.max() + 1 < len(patients))
         self._distinctive = distinctive_rows(values, patients)
+        self.balanced = False  # A study in format 1 fixes the rows that a seed gives.
         return self
 
     def _fit_plainly(self, source: Source, rng: np.random.Generator) -> None:
