@@ -71,7 +71,7 @@ class Sharing(Strategy):
         study = self.study
         if study.model == "VAEBGM":
             return alone(study, site)
-        generator = VAEBGM(kinds=site.stated_kinds, scarce=None, random_state=study.seed, verbose=False)
+        generator = VAEBGM(kinds=site.stated_kinds, scarce=None, balanced=False, random_state=study.seed, verbose=False)
         # These rows are for a model that can bend, so their effects may stray further from Cox's.
         generator.set_params(hazard_smoothness=1.5, n_jobs=study.settings.get("n_jobs", -1))
         with quiet():
