@@ -123,7 +123,9 @@ def on_one_clock(real: pd.Series, other: pd.Series) -> pd.Series:
 def _in_zone_of(real: pd.Series, other: pd.Series) -> pd.Series:
     """Midnights that were read from text may be off by summer time, so those are matched by their day."""
     converted = other.dt.tz_convert(real.dt.tz)
-    for zone in (real.dt.tz, other.dt.tz) if real.dt.tz is not None else ():
+    if real.dt.tz is None:
+        return converted
+    for zone in (real.dt.tz, other.dt.tz):
         walls = [own.dt.tz_convert(zone).dt.tz_localize(None) for own in (real, other)]
         days = [wall.dt.normalize() for wall in walls]
         if not any((wall - day > SUMMER_TIME).any() for wall, day in zip(walls, days, strict=True)):

@@ -112,7 +112,6 @@ def import_(
         without: Sites that sent none. Every site must name the same ones.
         keep: Learn from these columns although they seem to give the outcome away.
     """
-
     site = open_site(folder, table, keep, reading, must_send=False)
     state = site.take(list(bundles), listed(without))
     if state.finished:

@@ -89,7 +89,6 @@ def fit(
 
 
 def _regression_settings(options: RegressionOptions) -> dict[str, Any]:
-
     given = {name: getattr(options, name) for name in ("missing", "penalty", "weights", "cluster", "frailty")}
     given |= {name: listed(getattr(options, name)) for name in ("splines", "interactions", "strata")}
     return {

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import cho_solve, cholesky, solve_triangular
 from scipy.special import ndtr, ndtri
+from scipy.stats import rankdata
 
-from cohorta.arrays import Floats, Ints, places_in
+from cohorta.arrays import Floats, Ints
 from cohorta.stats.partial_likelihood import PartialLikelihood, RiskSets
 from cohorta.table.design import Design
 
@@ -85,8 +86,7 @@ class _Chain:
                 )
             else:
                 values = scores = np.sort(seen, axis=0)
-                ranks = (places_in(values[:, 0], seen[:, 0]) + places_in(values[:, 0], seen[:, 0], "right"))[:, None]
-                self.scores[~absent, block] = ndtri(ranks / (2 * len(seen)))
+                self.scores[~absent, block] = ndtri((rankdata(seen, axis=0) - 0.5) / len(seen))
             if absent.any():
                 rows, donors = np.flatnonzero(absent), rng.choice(np.flatnonzero(~absent), absent.sum())
                 self.base[rows, block], self.scores[rows, block] = base[donors, block], self.scores[donors, block]
